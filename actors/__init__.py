@@ -1,0 +1,1 @@
+"""Mailboxes, and the actors that stand between a tool and a model."""

@@ -1,0 +1,62 @@
+"""What every backend takes and gives."""
+
+from typing import Literal, Protocol
+
+from msgspec import Struct
+
+
+class Message(Struct, frozen=True):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+class Decision(Struct, frozen=True):
+    """A pick-one question for a model that scores options and writes no text."""
+
+    task: str
+    text: str
+    criteria: dict[str, str]
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    """A last message from the assistant is the start of the reply, for the model to continue."""
+
+    messages: tuple[Message, ...] = ()
+    max_tokens: int = 0
+    schema: bytes | None = None  # as JSON
+    logprobs: bool = False
+    decision: Decision | None = None
+    prefix: int = 0  # equal for requests that open with the same text
+
+
+class Reply(Struct, frozen=True, kw_only=True):
+    text: str
+    thinking: str = ""
+    cut: bool = False  # it ended at the token cap
+    first_tokens: tuple[tuple[bytes, float], ...] = ()  # the likeliest ones, with their log-probabilities
+    confidence: float | None = None  # a decision model's own
+    model: str = ""  # who the server says answered
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+
+
+class Profile(Struct, frozen=True, kw_only=True):
+    """What the server says of a model."""
+
+    context: int
+    parallel: int = 1
+    loaded: bool = True
+    continues: bool = False  # whether it can be given the start of its reply
+    elsewhere: str = ""  # why text sent to it might leave the private network
+
+
+class Backend(Protocol):
+    """One model on one server. Every failure is a MinionError."""
+
+    async def profile(self) -> Profile:
+        """Ask about the model, without loading it or sending any text."""
+
+    async def ready(self) -> None:
+        """Wait until requests can be sent. This is outside the request's deadline."""
+
+    async def send(self, request: Request) -> Reply: ...

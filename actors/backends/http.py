@@ -1,0 +1,147 @@
+"""Pooled HTTP for the backends, and the one place where its failures become ours."""
+
+import os
+import socket
+import ssl
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import httpx
+import msgspec
+import trio
+
+from henchmen.actors.backends.failures import refusal
+from henchmen.config import hosts
+from henchmen.config.errors import BackendError, BadConfig, Down
+from henchmen.config.settings import Model
+
+T = TypeVar("T")
+Send = Callable[[httpx.Request], Awaitable[httpx.Response]]
+
+MAX_REPLY_BYTES = 8_000_000
+CONNECT_S = 10.0
+LOOKUP_S = 15.0
+# Under llama-server's 5 s, so that we never reuse a connection just as it is being closed.
+_LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=4)
+_EXTENSIONS = {"timeout": {"connect": CONNECT_S}}
+
+
+class Pools:
+    """The connections of one runtime. Only cloud models follow the proxy variables."""
+
+    def __init__(self) -> None:
+        self._senders: dict[tuple[bool, bool], Send] = {}
+        self._closers: list[Callable[[], Awaitable[None]]] = []
+
+    async def sender(self, *, tls: bool, proxies: bool) -> Send:
+        if (tls, proxies) not in self._senders:
+            # Reading the trust store takes a while, and plain HTTP has no use for it.
+            trust = await trio.to_thread.run_sync(httpx.create_ssl_context) if tls or proxies else _trust_nobody()
+            if proxies:
+                try:
+                    client = httpx.AsyncClient(verify=trust, limits=_LIMITS)
+                except (ValueError, ImportError, httpx.InvalidURL):
+                    raise BadConfig("a proxy variable (HTTPS_PROXY, ALL_PROXY...) names an unusable proxy") from None
+                self._senders[tls, proxies] = partial(client.send, stream=True)
+                self._closers.append(client.aclose)
+            else:
+                transport = httpx.AsyncHTTPTransport(verify=trust, limits=_LIMITS)
+                self._senders[tls, proxies] = transport.handle_async_request
+                self._closers.append(transport.aclose)
+        return self._senders[tls, proxies]
+
+    async def aclose(self) -> None:
+        with trio.move_on_after(2, shield=True):
+            for close in self._closers:
+                await close()
+
+
+def _trust_nobody() -> ssl.SSLContext:
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+class Http:
+    """JSON over HTTP to one model's server. Redirects are not followed."""
+
+    def __init__(self, pools: Pools, model: Model, key: str | None = None) -> None:
+        self.root = model.base_url.removesuffix("/v1")
+        self._pools = pools
+        self._model = model
+        self._own_key = key
+        self._host = hosts.host_of(model.base_url)
+        self._server = hosts.server_of(model.base_url)
+        self._tls = model.base_url.lower().startswith("https:")
+        self._proxies = model.cloud and not hosts.is_loopback(self._host)
+        self._urls: dict[str, httpx.URL] = {}
+
+    async def post(self, url: str, body: dict[str, Any], kind: type[T]) -> T:
+        """`kind` must have an `error` field: some servers report failures under status 200."""
+        sent = msgspec.json.encode(body)
+        response, content = await self._exchange(url, sent)
+        try:
+            reply = msgspec.json.decode(content, type=kind) if response.is_success else None
+        except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
+            raise BackendError(f"{self._server} sent a reply that is not in its API's format") from None
+        if reply is None or reply.error:  # type: ignore[attr-defined]
+            raise refusal(self._model, response, content, sent=sent, key=self._key())
+        return reply
+
+    async def look_up(self, path: str, kind: type[T], body: dict[str, Any] | None = None) -> T | None:
+        """Ask the server about itself. None if it does not know the question."""
+        with trio.move_on_after(min(LOOKUP_S, self._model.deadline)):
+            response, content = await self._exchange(self.root + path, msgspec.json.encode(body) if body else None)
+            try:
+                return msgspec.json.decode(content, type=kind) if response.is_success else None
+            except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
+                return None
+        raise BackendError(f"{self._server} accepts connections but does not answer")
+
+    async def elsewhere(self) -> str:
+        """Why this server is not known to be on the private network, or nothing."""
+        if self._model.cloud or hosts.is_address(self._host):
+            return ""
+        try:
+            found = await trio.socket.getaddrinfo(self._host, None, type=socket.SOCK_STREAM)
+        except (OSError, UnicodeError):
+            raise Down(f"the host name {self._host} does not resolve") from None
+        public = [str(entry[4][0]) for entry in found if not hosts.is_private(str(entry[4][0]))]
+        return f"{self._host} resolves to the public address {public[0]}" if public else ""
+
+    def _key(self) -> str | None:
+        variable = self._model.key_env
+        if not variable:
+            return self._own_key
+        key = os.environ.get(variable, "").strip()
+        if not key:
+            raise BadConfig(f"{self._model.model} needs a key, but the variable {variable} is not set")
+        if not (key.isascii() and key.isprintable()):
+            raise BadConfig(f"the variable {variable} holds characters that no key has")
+        return key
+
+    async def _exchange(self, url: str, sent: bytes | None) -> tuple[httpx.Response, bytes]:
+        headers = {"content-type": "application/json", "user-agent": "henchmen"}
+        if key := self._key():
+            headers["authorization"] = f"Bearer {key}"
+        if url not in self._urls:
+            self._urls[url] = httpx.URL(url)
+        method = "GET" if sent is None else "POST"
+        request = httpx.Request(method, self._urls[url], headers=headers, content=sent, extensions=_EXTENSIONS)
+        send = await self._pools.sender(tls=self._tls, proxies=self._proxies)
+        content = bytearray()
+        try:
+            response = await send(request)
+            stream = response.stream
+            assert isinstance(stream, httpx.AsyncByteStream)
+            try:
+                async for part in stream:
+                    content += part
+                    if len(content) > MAX_REPLY_BYTES:
+                        raise BackendError(f"{self._server} sent more than {MAX_REPLY_BYTES:,} bytes in one reply")
+            finally:
+                await stream.aclose()
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as cause:
+            raise Down(f"cannot reach {self._model.backend} at {self._server}: is it running? ({cause})") from cause
+        except httpx.TransportError as cause:
+            raise Down(f"{self._server} dropped the connection before it had answered") from cause
+        return response, bytes(content)

@@ -1,0 +1,148 @@
+"""The OpenAI chat completions protocol: llama-server, vLLM and hosted providers."""
+
+from typing import Any
+
+from msgspec import Raw, Struct, field
+
+from henchmen.actors.backends.base import Profile, Reply, Request
+from henchmen.actors.backends.http import Http
+from henchmen.config.errors import BackendError
+from henchmen.config.settings import Model
+
+TOP_TOKENS = 20
+UNKNOWN_CONTEXT = 4096
+HOSTED_CONTEXT = 128_000  # a provider with less refuses the request, and the text is then split
+HOSTED_PARALLEL = 8
+
+
+class _Candidate(Struct):
+    token: str = ""
+    logprob: float | None = None
+    spelling: list[int] | None = field(default=None, name="bytes")
+
+
+class Logprobs(Struct):
+    top_logprobs: list[_Candidate] | None = None
+
+
+def first_tokens(positions: list[Logprobs] | None) -> tuple[tuple[bytes, float], ...]:
+    # `bytes` comes first because a token may be part of a character.
+    return tuple(
+        (bytes(candidate.spelling) if candidate.spelling else candidate.token.encode(), candidate.logprob)
+        for candidate in (positions[0].top_logprobs or () if positions else ())
+        if candidate.logprob is not None
+    )
+
+
+class _Part(Struct):
+    type: str = ""
+    text: str = ""
+
+
+class _Message(Struct):
+    content: str | list[_Part] | None = None
+    reasoning_content: str | None = None
+    reasoning: str | None = None
+
+
+class _ChoiceLogprobs(Struct):
+    content: list[Logprobs] | None = None
+
+
+class _Choice(Struct):
+    message: _Message
+    finish_reason: str | None = None
+    logprobs: _ChoiceLogprobs | None = None
+
+
+class _Usage(Struct):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+
+
+class _Completion(Struct):
+    error: Any = None
+    model: str | None = None
+    choices: list[_Choice] | None = None
+    usage: _Usage | None = None
+
+
+class _SlotSettings(Struct):
+    n_ctx: int = 0
+
+
+class _LlamaProps(Struct):
+    default_generation_settings: _SlotSettings
+    total_slots: int = 1
+
+
+class _Listed(Struct):
+    id: str
+    max_model_len: int | None = None
+
+
+class _Listing(Struct):
+    data: list[_Listed]
+
+
+class OpenAI:
+    def __init__(self, http: Http, model: Model) -> None:
+        self._http = http
+        self._model = model
+        # Hosted providers reject fields that they do not know.
+        self._thinking: dict[str, Any] = {}
+        if not model.cloud and (model.kind == "fast" or model.think is not None):
+            self._thinking = {"chat_template_kwargs": {"enable_thinking": bool(model.think)}}
+
+    async def profile(self) -> Profile:
+        model = self._model
+        if model.cloud:
+            return Profile(context=model.context or HOSTED_CONTEXT, parallel=model.parallel or HOSTED_PARALLEL)
+        elsewhere = await self._http.elsewhere()
+        if props := await self._http.look_up("/props", _LlamaProps):
+            context, parallel = props.default_generation_settings.n_ctx, props.total_slots
+        else:
+            listing = await self._http.look_up("/v1/models", _Listing)
+            sizes = [entry.max_model_len for entry in (listing.data if listing else ()) if entry.id == model.model]
+            context, parallel = (sizes[0] if sizes else 0) or 0, 1
+        return Profile(
+            context=min(filter(None, (model.context, context)), default=UNKNOWN_CONTEXT),
+            parallel=model.parallel or max(parallel, 1),
+            continues=props is not None,
+            elsewhere=elsewhere,
+        )
+
+    async def ready(self) -> None:
+        pass
+
+    async def send(self, request: Request) -> Reply:
+        model = self._model
+        body = {"model": model.model, "messages": request.messages, model.token_field: request.max_tokens}
+        body |= self._thinking
+        if model.kind == "fast":
+            body["temperature"] = 0
+        if request.logprobs:
+            body |= {"logprobs": True, "top_logprobs": TOP_TOKENS}
+        if request.schema and model.constrain == "json_schema":
+            named = {"name": "answer", "strict": b'"additionalProperties":true' not in request.schema}
+            body["response_format"] = {"type": "json_schema", "json_schema": named | {"schema": Raw(request.schema)}}
+        elif request.schema and model.constrain == "json_object":
+            body["response_format"] = {"type": "json_object"}
+
+        completion = await self._http.post(self._chat_url(), body, _Completion)
+        if not completion.choices or completion.choices[0].finish_reason == "error":
+            raise BackendError(f"the server of {model.model} sent no answer")
+        choice, usage = completion.choices[0], completion.usage or _Usage()
+        content = choice.message.content or ""
+        return Reply(
+            text=content if isinstance(content, str) else "".join(part.text for part in content if part.type == "text"),
+            thinking=choice.message.reasoning_content or choice.message.reasoning or "",
+            cut=choice.finish_reason == "length",
+            first_tokens=first_tokens(choice.logprobs.content if choice.logprobs else None),
+            model=completion.model or "",
+            prompt_tokens=usage.prompt_tokens,
+            completion_tokens=usage.completion_tokens,
+        )
+
+    def _chat_url(self) -> str:
+        return f"{self._model.base_url}/chat/completions"

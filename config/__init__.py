@@ -1,0 +1,1 @@
+"""Typed settings, how they are loaded, and the error family."""

@@ -1,0 +1,103 @@
+"""Read settings from a file and from MINION_* variables. Blocking: call it off the event loop."""
+
+import json
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from henchmen.config import hosts
+from henchmen.config.errors import BadConfig
+from henchmen.config.files import read_text
+from henchmen.config.roster import checked
+from henchmen.config.settings import BUILTIN_MODEL, Machine, Model, Route, Settings
+from henchmen.config.typed import typed
+
+DEFAULT_PATH = "~/.config/minions/minions.toml"
+MAX_CONFIG_BYTES = 1_000_000
+_HOST_VARIABLES = {"ollama": ("OLLAMA_HOST", hosts.OLLAMA_PORT), "lmstudio": ("LMSTUDIO_HOST", hosts.LMSTUDIO_PORT)}
+
+
+def load_settings(path: str | os.PathLike[str] | None = None, env: Mapping[str, str] = os.environ) -> Settings:
+    """Settings as the variables and files stand now. With no model named anywhere, `models` is empty."""
+    variables = {key[7:]: value for key in env if key.startswith("MINION_") and (value := env[key].strip())}
+    path = path or variables.get("CONFIG")
+    if not path and not variables.keys() & {"ROSTER", "MODEL", "BACKEND"} and Path(DEFAULT_PATH).expanduser().exists():
+        path = DEFAULT_PATH
+    data = read_table(path) if path else {}
+    if not data.get("models") and (roster := variables.get("ROSTER")):
+        data |= _parse(roster, "MINION_ROSTER", toml=False) if roster.startswith("{") else read_table(roster)
+        if not data.get("models"):
+            raise BadConfig("MINION_ROSTER lists no models")
+
+    settings = settings_from(data)
+    settings = replace(settings, machine=_with_variables(settings.machine, variables))
+    models = settings.models or _single_model(variables, settings.machine)
+    return checked(replace(settings, models={name: _with_host(model, env) for name, model in models.items()}))
+
+
+def settings_from(data: dict[str, Any]) -> Settings:
+    # Entry by entry first, so that a message names the entry at fault.
+    for table, kind in (("models", Model), ("routes", Route)):
+        for name, entry in typed(data.get(table, {}), dict[str, Any], table, BadConfig).items():
+            typed(entry, kind, f"{table}.{name}", BadConfig)
+    return typed(data, Settings, "", BadConfig)
+
+
+def server_url(backend: str, env: Mapping[str, str] = os.environ) -> str:
+    """Where Ollama or LM Studio listens, by its own variable or its usual port."""
+    variable, port = _HOST_VARIABLES[backend]
+    return hosts.url_from_host_variable(variable, env.get(variable, ""), port)
+
+
+def read_table(path: str | os.PathLike[str]) -> dict[str, Any]:
+    file = Path(path)
+    return _parse(read_text(file, MAX_CONFIG_BYTES, BadConfig), str(file), toml=file.suffix.lower() == ".toml")
+
+
+def _parse(text: str, name: str, *, toml: bool) -> dict[str, Any]:
+    try:
+        data = tomllib.loads(text) if toml else json.loads(text)
+    except (ValueError, RecursionError) as cause:
+        raise BadConfig(f"{name} is not valid {'TOML' if toml else 'JSON'}: {cause}") from None
+    return typed(data, dict[str, Any], name, BadConfig)
+
+
+def _with_variables(machine: Machine, variables: dict[str, str]) -> Machine:
+    changes: dict[str, object] = {}
+    for field in msgspec.structs.fields(Machine):
+        value = variables.get(field.name.upper())
+        if value is None:
+            continue
+        if field.type is bool:
+            changes[field.name] = value == "1"
+        elif field.name == "quiet_windows":
+            changes[field.name] = tuple(value.replace(",", " ").split())
+        else:
+            try:
+                changes[field.name] = msgspec.convert(value, field.type, strict=False)
+            except msgspec.ValidationError as cause:
+                raise BadConfig(f"MINION_{field.name.upper()}={value}: {cause}") from None
+    return replace(machine, **changes)
+
+
+def _single_model(variables: dict[str, str], machine: Machine) -> dict[str, Model]:
+    if not variables.keys() & {"MODEL", "BACKEND", "BASE_URL"}:
+        return {}
+    backend = variables.get("BACKEND", "lmstudio").lower()
+    name = variables.get("MODEL", BUILTIN_MODEL if backend == "builtin" else None)
+    entry = {"backend": backend, "model": name or "-", "base_url": variables.get("BASE_URL", "")}
+    model = typed(entry | {"timeout": machine.timeout}, Model, "MINION_BACKEND", BadConfig)
+    if name is None:
+        raise BadConfig(f"set MINION_MODEL to the name of a model on {backend}")
+    return {"default": model}
+
+
+def _with_host(model: Model, env: Mapping[str, str]) -> Model:
+    if model.base_url or model.backend not in _HOST_VARIABLES:
+        return model
+    return replace(model, base_url=server_url(model.backend, env))

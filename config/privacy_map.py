@@ -1,0 +1,48 @@
+"""The privacy map says which folders hold text that may go to a cloud model. Blocking."""
+
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct, field
+
+from henchmen.config.errors import BadConfig, BadInput
+from henchmen.config.loading import read_table
+from henchmen.config.typed import typed
+
+PrivacyClass = Literal["low", "personal", "restricted"]
+_STRICTNESS = ("low", "personal", "restricted")
+
+
+class _Entry(Struct):
+    path: str
+    privacy: PrivacyClass = field(name="class")
+
+
+class _Map(Struct):
+    version: Literal[1]
+    default: PrivacyClass = "personal"
+    paths: tuple[_Entry, ...] = ()
+
+
+def privacy_class(path: str, map_path: str) -> PrivacyClass | None:
+    """The class of the longest listed folder that holds `path`, or None when there is no map."""
+    if not Path(map_path).expanduser().exists():
+        return None
+    try:
+        target = Path(path).expanduser().resolve()
+    except (OSError, ValueError, RuntimeError) as cause:
+        raise BadInput(f"source_path is not a usable path: {cause}") from None
+    try:
+        rules = typed(read_table(map_path), _Map, map_path, BadConfig)
+        folders = [(Path(entry.path).expanduser(), entry.privacy) for entry in rules.paths]
+        if not all(folder.is_absolute() for folder, _ in folders):
+            return "personal"
+        folders = [(folder.resolve(), privacy) for folder, privacy in folders]
+    except (BadConfig, OSError, ValueError, RuntimeError):
+        return "personal"  # a map that cannot be read must not open anything up
+    matches = [
+        (len(folder.parts), _STRICTNESS.index(privacy), privacy)
+        for folder, privacy in folders
+        if target.is_relative_to(folder)
+    ]
+    return max(matches)[2] if matches else rules.default

@@ -1,0 +1,129 @@
+"""The shape of a configuration. `roster.py` checks that its parts agree."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+Name = Annotated[str, Meta(min_length=1)]
+Count = Annotated[int, Meta(ge=1)]
+Positive = Annotated[float, Meta(gt=0)]
+BackendName = Literal["lmstudio", "ollama", "openai-compat", "systemone", "builtin"]
+
+ROUTE_NAMES = ("classify", "extract", "summarize", "tag", "find_sensitive", "same", "grounded", "ask")
+VOTING_ROUTES = ("classify", "grounded")
+# These use the route on the right unless they have their own.
+BORROWED_ROUTES = {
+    "check_claims": "extract",
+    "score": "extract",
+    "translate": "summarize",
+    "commit_message": "summarize",
+    "commit_message_staged": "commit_message",
+    "commit_message_multi": "commit_message",
+    "commit_message_files": "commit_message",
+    "route_task": "classify",
+}
+
+BUILTIN_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_CONTEXT = 8192
+_TIMEOUTS = {"fast": 120.0, "reasoning": 600.0, "decision": 60.0}
+_BUILTIN_TIMEOUT = 600.0  # a full context takes minutes on a small CPU
+
+
+class _Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class Limits(_Table, frozen=True, kw_only=True):
+    rpm: Count | None = None
+
+
+class Model(_Table, frozen=True, kw_only=True, cache_hash=True):
+    """One roster entry."""
+
+    backend: BackendName
+    model: Name
+    kind: Literal["fast", "reasoning", "decision"] = "fast"
+    base_url: str = ""
+    timeout: Positive | None = None
+    max_tokens: Count = 4096
+    context: Annotated[int, Meta(ge=256)] | None = None
+    parallel: Annotated[int, Meta(ge=1, le=256)] | None = None
+    cloud: bool = False
+    key_env: Name | None = None
+    caps: tuple[str, ...] | None = None
+    limits: Limits = Limits()
+    constrain: Literal["json_schema", "json_object", "none"] = "json_schema"
+    logprobs: bool | None = None
+    token_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    think: bool | None = None
+    ollama_native: bool = True
+    knowledge: bool = False
+    manage: bool = False
+    ttl_s: Annotated[int, Meta(ge=60)] = 600
+    mem_gb: Positive | None = None
+
+    @property
+    def deadline(self) -> float:
+        """Seconds that one request may take in all."""
+        return self.timeout or (_BUILTIN_TIMEOUT if self.backend == "builtin" else _TIMEOUTS[self.kind])
+
+    @property
+    def reads_probabilities(self) -> bool:
+        """Off by default where requests are rationed, because correcting for label bias costs a few."""
+        if self.logprobs is None:
+            return self.kind == "fast" and not (self.cloud or self.limits.rpm or self.think)
+        return self.kind == "fast" and self.logprobs
+
+    def serves(self, route: str) -> bool:
+        if self.kind == "decision" and route not in (("classify",) if self.backend == "builtin" else VOTING_ROUTES):
+            return False
+        return self.caps is None or route in self.caps or BORROWED_ROUTES.get(route) in self.caps
+
+
+class Shortcut(_Table, frozen=True, kw_only=True):
+    model: Name
+    min_confidence: Annotated[float, Meta(gt=0, le=1)]
+
+
+class Route(_Table, frozen=True, kw_only=True):
+    """Which models serve one tool."""
+
+    fast: str | tuple[str, ...] = ()
+    quorum: Count | None = None
+    judge: Name | None = None
+    fallback: tuple[str, ...] = ()
+    shortcut: Shortcut | None = None
+    debias: bool | None = None
+
+    @property
+    def voters(self) -> tuple[str, ...]:
+        return (self.fast,) if isinstance(self.fast, str) else self.fast
+
+
+class Machine(_Table, frozen=True, kw_only=True):
+    """The `[machine]` table. Each key is also a MINION_* variable, which wins."""
+
+    timeout: Positive | None = None
+    max_file_bytes: Count = 1_000_000
+    meta: bool = False
+    cache_entries: Annotated[int, Meta(ge=0)] = 1024
+    state_dir: Name = "~/.minions"
+    cache_dir: Name = "~/.cache/henchmen"
+    privacy_map: Name = "~/.config/minions/privacy-map.json"
+    log: str | None = None
+    lifecycle: bool = False
+    min_free_pct: Annotated[float, Meta(ge=0, le=100)] = 45
+    large_gb: Positive = 6
+    total_gb: Positive | None = None
+    allow_battery: bool = False
+    quiet_windows: tuple[str, ...] = ()
+    hold_file: Name = "~/.minions/hold"
+    model_dir: str | None = None
+
+
+class Settings(_Table, frozen=True, kw_only=True):
+    """A whole configuration. With no `models`, the runtime looks for one to use."""
+
+    machine: Machine = Machine()
+    models: dict[str, Model] = field(default_factory=dict)
+    routes: dict[str, Route] = field(default_factory=dict)

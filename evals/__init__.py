@@ -1,0 +1,1 @@
+"""Benchmarks against a plain baseline and against peers."""

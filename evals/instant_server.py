@@ -1,0 +1,64 @@
+"""A chat server that answers at once, in a process of its own, so that only a client's cost is measured."""
+
+import json
+import re
+from contextlib import suppress
+
+import trio
+
+from henchmen.supervisors.engine import child
+
+TEXT = "Invoice 4417 from Lumen Works was charged twice."
+FIELDS = {"company": "Lumen Works", "invoice": 4417}
+
+
+def _response(body: object) -> bytes:
+    content = json.dumps(body).encode()
+    return b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b" % (
+        len(content),
+        content,
+    )
+
+
+def _completion(text: str, logprobs: object = None) -> bytes:
+    choice = {
+        "index": 0,
+        "finish_reason": "stop",
+        "message": {"role": "assistant", "content": text},
+        "logprobs": logprobs,
+    }
+    usage = {"prompt_tokens": 50, "completion_tokens": 5, "total_tokens": 55}
+    return _response(
+        {"id": "1", "object": "chat.completion", "created": 0, "model": "instant", "choices": [choice], "usage": usage}
+    )
+
+
+_TOKENS = ["billing", "shipping", *(f"other{number}" for number in range(18))]
+_TOP = [{"token": token, "bytes": list(token.encode()), "logprob": -0.1 - 3 * at} for at, token in enumerate(_TOKENS)]
+_ONE_TOKEN = _completion("billing", {"content": [_TOP[0] | {"top_logprobs": _TOP}]})
+_LABEL = _completion(json.dumps({"label": "billing"}))
+_FIELDS = _completion(json.dumps(FIELDS))
+
+
+async def _serve(stream: trio.SocketStream) -> None:
+    data = b""
+    with suppress(trio.BrokenResourceError):
+        async for more in stream:
+            data += more
+            head, ended, body = data.partition(b"\r\n\r\n")
+            length = re.search(rb"(?i)content-length: (\d+)", head)
+            if ended and len(body) >= (int(length[1]) if length else 0):
+                data = b""
+                reply = _ONE_TOKEN if b"top_logprobs" in body else _FIELDS if b"company" in body else _LABEL
+                await stream.send_all(reply if body else _response({}))
+
+
+async def _main() -> None:
+    listeners = await trio.open_tcp_listeners(0, host="127.0.0.1")
+    child.report(ready=f"http://127.0.0.1:{listeners[0].socket.getsockname()[1]}/v1")
+    await trio.serve_listeners(_serve, listeners)
+
+
+if __name__ == "__main__":
+    child.take_orders()
+    trio.run(_main)

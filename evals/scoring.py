@@ -1,0 +1,52 @@
+"""Score answers against the known ones. An error scores nothing."""
+
+from collections import Counter
+from statistics import fmean
+from typing import Any
+
+from msgspec import Struct
+
+from henchmen.checks.words import words
+from henchmen.evals.datasets import Item
+
+
+class Answer(Struct, kw_only=True):
+    value: Any = None
+    error: str | None = None
+    unchecked: Any = None  # what the baseline's model said, before any check
+    confidence: float | None = None
+
+
+def score(items: list[Item], answers: list[Answer]) -> dict[str, Any]:
+    figures = _quality(items, [answer.value for answer in answers])
+    figures["passed"] = sum(answer.error is None for answer in answers)
+    figures["errors"] = dict(Counter(answer.error for answer in answers if answer.error))
+    if any(answer.unchecked != answer.value for answer in answers if answer.unchecked is not None):
+        figures["before_checks"] = _quality(items, [answer.unchecked for answer in answers])
+    return figures
+
+
+def _quality(items: list[Item], values: list[Any]) -> dict[str, Any]:
+    pairs = [(item.expected, value) for item, value in zip(items, values, strict=True)]
+    measure = {"extract": _fields_right, "summarize": _overlap}.get(items[0].tool, lambda want, got: float(want == got))
+    scores = [measure(want, got) if got is not None else 0.0 for want, got in pairs if want]
+    figures: dict[str, Any] = {"accuracy": round(fmean(scores), 3) if scores else None}
+    if items[0].tool == "grounded":
+        said = [want for want, got in pairs if got == "supported"]
+        figures["supported_precision"] = round(said.count("supported") / len(said), 3) if said else None
+        figures["recall"] = {
+            verdict: round(fmean(got == verdict for want, got in pairs if want == verdict), 3)
+            for verdict in sorted({want for want, _ in pairs})
+        }
+    return figures
+
+
+def _fields_right(want: dict[str, Any], got: dict[str, Any]) -> float:
+    """The share of fields that are equal, ignoring case, spaces and punctuation."""
+    return fmean("".join(words(str(value))) == "".join(words(str(got.get(name)))) for name, value in want.items())
+
+
+def _overlap(want: str, got: str) -> float:
+    """ROUGE-1 F1 with the reference summary, so that saying little is no way to win."""
+    ours, theirs = Counter(words(got)), Counter(words(want))
+    return 2 * (ours & theirs).total() / (ours.total() + theirs.total())

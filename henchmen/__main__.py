@@ -1,0 +1,3 @@
+from henchmen.cli.main import main
+
+raise SystemExit(main())

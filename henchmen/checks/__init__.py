@@ -1,0 +1,1 @@
+"""Pure functions that hold a model's answer against its source."""

@@ -1,0 +1,95 @@
+"""The `henchmen` command. What a subcommand needs is imported when it runs."""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from henchmen import __version__
+from henchmen.cli import tool_commands
+from henchmen.config import errors
+from henchmen.tools import TOOLS
+
+EXIT_CODES: tuple[tuple[int, tuple[type[errors.MinionError], ...], str], ...] = (
+    (1, (errors.SchemaError, errors.NoQuorum), "no answer passed its checks"),
+    (2, (errors.BadInput,), "bad arguments or input"),
+    (3, (errors.BadConfig,), "bad configuration"),
+    (4, (errors.Down, errors.BackendError, errors.LoadFailed), "a model or its server failed"),
+    (5, (errors.Privacy,), "refused, to keep sensitive text local"),
+    (6, (errors.SoftFailure,), "rate limited or busy; try again later"),
+)
+INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    options = parser.parse_args(argv)
+    if options.command is None:
+        parser.print_help()
+        return 2
+    try:
+        return int(options.run(options))
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except errors.MinionError as error:
+        if getattr(options, "json", False):
+            wait = getattr(error, "retry_after", None)
+            details = {"code": error.code, "message": error.message} | ({"retry_after": wait} if wait else {})
+            print(json.dumps({"error": details}))
+        print(tool_commands.printable(str(error)), file=sys.stderr)
+        return next(code for code, kinds, _ in EXIT_CODES if isinstance(error, kinds))
+
+
+def serve_by_default() -> int:
+    """For `ai-henchmen` and `mcp-minions`, which client entries run with no arguments."""
+    return main(sys.argv[1:] or ["serve"])
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="henchmen",
+        description="Hand bounded work to small, local models. Every answer is checked in code.",
+        epilog="exit codes:\n  0  done\n" + "\n".join(f"  {code}  {meaning}" for code, _, meaning in EXIT_CODES),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"henchmen {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for tool in TOOLS.values():
+        tool_commands.add(commands, tool)
+
+    serve = commands.add_parser("serve", help="Serve the tools over MCP on stdin and stdout")
+    serve.add_argument("--config", metavar="FILE", help="A TOML or JSON configuration")
+    serve.set_defaults(run=_serve)
+
+    init = commands.add_parser("init", help="Write a commented starter configuration")
+    init.add_argument("--path", help="Where to write it (default: ~/.config/minions/minions.toml)")
+    init.add_argument("--backend", choices=("builtin", "ollama", "lmstudio"), help="Default: lmstudio with --model")
+    init.add_argument("--model", help="The model's name on that backend")
+    init.add_argument("--force", action="store_true", help="Replace an existing file")
+    init.set_defaults(run=_init)
+    return parser
+
+
+def _serve(options: argparse.Namespace) -> int:
+    import trio
+
+    from henchmen.mcp.stdio import serve
+
+    trio.run(serve, options.config)
+    return 0
+
+
+def _init(options: argparse.Namespace) -> int:
+    from henchmen.config.loading import DEFAULT_PATH
+    from henchmen.config.starter import write_starter
+
+    path = Path(options.path or DEFAULT_PATH).expanduser()
+    backend = options.backend or ("lmstudio" if options.model else "builtin")
+    try:
+        write_starter(path, backend, options.model, force=options.force)
+    except FileExistsError:
+        print(f"{path} exists; pass --force to replace it", file=sys.stderr)
+        return 1
+    print(f"Wrote {path}" + (f"\nTo use it, set MINION_CONFIG={path}" if options.path else ""))
+    return 0

@@ -1,0 +1,134 @@
+"""A subcommand for each tool, derived from the tool's arguments."""
+
+import argparse
+import csv
+import io
+import json
+import re
+import sys
+from functools import partial
+from typing import Any
+
+from msgspec import inspect
+
+from henchmen.config.errors import BadInput
+from henchmen.tools.tool import Result, Tool
+
+
+def add(commands: "argparse._SubParsersAction[argparse.ArgumentParser]", tool: Tool[..., Any]) -> None:
+    summary = re.split(r"[.:]", tool.description)[0]
+    parser = commands.add_parser(tool.name, help=summary, description=tool.description)
+    for field, kind, meaning in _fields(tool):
+        flag = f"--{field.name.replace('_', '-')}"
+        if field.name == tool.text_field:
+            parser.add_argument(field.name, nargs="?", help=f"{meaning}. Without it or --file, stdin is read")
+        elif field.required and isinstance(kind, inspect.StrType):
+            parser.add_argument(field.name, help=meaning)
+        elif isinstance(kind, inspect.BoolType):
+            parser.add_argument(flag, action=argparse.BooleanOptionalAction, help=meaning)
+        elif isinstance(kind, inspect.ListType):
+            parser.add_argument(flag, "-l", required=field.required, action="append", metavar="A,B,...", help=meaning)
+        elif isinstance(kind, inspect.DictType):
+            parser.add_argument(flag, required=field.required, metavar="JSON", help=f"{meaning}: JSON, or a file of it")
+        elif isinstance(kind, inspect.IntType):
+            parser.add_argument(flag, type=int, metavar="N", help=f"{meaning} (default: {field.default})")
+        else:
+            parser.add_argument(flag, help=meaning)
+    parser.add_argument("--file", "-f", help=f"Read the {tool.text_field} from a file, which only local models see")
+    parser.add_argument("--json", action="store_true", help="Print the whole result, or the error, as JSON")
+    parser.add_argument("--config", metavar="FILE", help="A TOML or JSON configuration")
+    parser.set_defaults(run=partial(_run, tool))
+
+
+def printable(text: str) -> str:
+    """A text or a model must not be able to send commands to the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def _fields(tool: Tool[..., Any]) -> list[tuple[inspect.Field, inspect.Type, str]]:
+    described = inspect.type_info(tool.argument_type)
+    assert isinstance(described, inspect.StructType)
+    fields = []
+    for field in described.fields:
+        assert isinstance(field.type, inspect.Metadata), "every argument has a description"
+        kind = field.type.type
+        kind = kind.types[0] if isinstance(kind, inspect.UnionType) else kind
+        fields.append((field, kind, (field.type.extra_json_schema or {})["description"]))
+    return fields
+
+
+def _run(tool: Tool[..., Any], options: argparse.Namespace) -> int:
+    import trio
+
+    from henchmen.config.loading import load_settings
+    from henchmen.runtime import open_runtime
+    from henchmen.supervisors.progress import ProgressPrinter
+
+    settings = load_settings(options.config)
+    arguments = _arguments(tool, options, settings.machine.max_file_bytes)
+
+    async def call() -> Result:
+        printer = ProgressPrinter()
+        async with open_runtime(settings, progress=printer) as crew:
+            return await crew.call(tool.name, arguments, progress=printer)
+
+    try:
+        result = trio.run(call)
+    except* KeyboardInterrupt:
+        raise KeyboardInterrupt from None
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    print(printable(json.dumps(result.to_json(), ensure_ascii=False) if options.json else tool.show(result)))
+    return 0
+
+
+def _arguments(tool: Tool[..., Any], options: argparse.Namespace, limit: int) -> dict[str, object]:
+    arguments: dict[str, object] = {}
+    for field, kind, _ in _fields(tool):
+        value = getattr(options, field.name)
+        if field.name == tool.text_field:
+            arguments[field.name] = _text(tool.text_field, value, options, limit)
+        elif value is None:
+            continue
+        elif isinstance(kind, inspect.ListType):
+            arguments[field.name] = [item.strip() for each in value for item in _items(each)]
+        elif isinstance(kind, inspect.DictType):
+            arguments[field.name] = _json(field.name, value, limit)
+        else:
+            arguments[field.name] = value
+    return arguments
+
+
+def _text(name: str, given: str | None, options: argparse.Namespace, limit: int) -> str:
+    import os
+
+    from henchmen.config.files import read_stream, read_text
+
+    if options.file:
+        if given is not None:
+            raise BadInput(f"give the {name} or --file, not both")
+        if options.sensitive is False:
+            raise BadInput("a file is read by local models only, so --no-sensitive does not go with --file")
+        return read_text(options.file, limit)
+    if given not in (None, "-"):
+        # Answering about the file's name would look like an answer about the file.
+        if os.path.isfile(given):  # noqa: PTH113 - unlike Path, it takes any string
+            raise BadInput(f"{given} is a file: pass --file to read it, or send the {name} on stdin")
+        return given
+    if sys.stdin is None or (given is None and sys.stdin.isatty()):
+        raise BadInput(f"give the {name} as an argument, with --file, or on stdin")
+    return read_stream(sys.stdin.buffer, "stdin", limit)
+
+
+def _items(listed: str) -> list[str]:
+    """A CSV row, so that an item can hold a comma."""
+    return [item for row in csv.reader(listed.splitlines(), skipinitialspace=True) for item in row]
+
+
+def _json(name: str, given: str, limit: int) -> object:
+    from henchmen.config.files import read_text
+
+    try:
+        return json.loads(given if given.lstrip().startswith(("{", "[")) else read_text(given, limit))
+    except (ValueError, RecursionError) as cause:
+        raise BadInput(f"--{name} is not valid JSON: {cause}") from None

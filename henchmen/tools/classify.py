@@ -1,0 +1,110 @@
+"""Pick the one label that fits a text."""
+
+from __future__ import annotations
+
+from collections import Counter
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Annotated
+
+from msgspec import Meta
+
+from henchmen.actors.questions import DATA_RULE, Choice, Frame, Vote
+from henchmen.config.errors import BadInput, NoQuorum
+from henchmen.tools.tool import Arguments, Hint, Result, Tool, with_hint
+
+if TYPE_CHECKING:
+    from henchmen.tools.call import Call
+
+MAX_LABELS = 200
+MAX_LABEL_CHARS = 200
+
+_TASK = "Pick the category that the text belongs to."
+_SYSTEM = f"Pick the category that the text in <data> tags belongs to. Reply with that category only. {DATA_RULE}"
+_EXAMPLES = (
+    ("sports, music, health", "my knee has been sore since Monday", "health"),
+    ("complaint, praise, question, other", "The parcel came early, lovely service!", "praise"),
+)
+_BLANKS = (("N/A",), ("",), ("some text",))
+
+
+class ClassifyArguments(Arguments, frozen=True):
+    text: Annotated[str, Meta(description="The text to classify")]
+    labels: Annotated[list[str], Meta(min_length=1, max_length=MAX_LABELS, description="The labels to choose from")]
+    hint: Hint = ""
+    descriptions: Annotated[dict[str, str] | None, Meta(description="What each label means")] = None
+
+
+class Classification(Result, kw_only=True):
+    label: str
+    confidence: float | None = None
+    chunks: int | None = None
+
+
+async def run(call: Call, given: ClassifyArguments) -> Classification:
+    labels, meanings = given.labels, given.descriptions or {}
+    _check_labels(labels, meanings)
+    if len(labels) == 1:
+        return Classification(label=labels[0])
+
+    async def vote(text: str) -> Vote:
+        choice = Choice(
+            key="label",
+            words={label: " ".join(label.replace("_", " ").split()) or label for label in labels},
+            frame=partial(_frame, given.hint, tuple(meanings.items())),
+            texts=(text,),
+            blanks=_BLANKS,
+            task=with_hint(_TASK, given.hint),
+            meanings=meanings,
+            reorder=True,
+        )
+        return await call.route.vote(choice)
+
+    votes = await call.in_parts(given.text, vote)
+    if len(votes) == 1:
+        return Classification(label=votes[0].option, confidence=votes[0].confidence)
+    return Classification(label=_majority(votes), chunks=len(votes))
+
+
+def _check_labels(labels: list[str], meanings: dict[str, str]) -> None:
+    if not all(label.strip() and len(label) <= MAX_LABEL_CHARS for label in labels):
+        raise BadInput(f"each label must have 1 to {MAX_LABEL_CHARS} characters, and not be blank")
+    if len(set(labels)) < len(labels):
+        raise BadInput(f"labels lists '{Counter(labels).most_common(1)[0][0]}' more than once")
+    if unknown := meanings.keys() - set(labels):
+        raise BadInput(f"descriptions has '{min(unknown)}', which is not among the labels")
+
+
+@lru_cache(64)
+def _frame(hint: str, meanings: tuple[tuple[str, str], ...], words: tuple[tuple[str, str], ...]) -> Frame:
+    meaning = dict(meanings)
+    listed = ", ".join(word for _, word in words)
+    if meaning or any("," in word for _, word in words):
+        listed = "".join(f"\n- {word}" + (f": {meaning[label]}" if meaning.get(label) else "") for label, word in words)
+
+    def turn(categories: str, hint: str = "") -> tuple[str, str]:
+        return f"{with_hint(f'Categories: {categories}', hint)}\nText: <data>", "</data>\nCategory?"
+
+    examples = tuple((text.join(turn(categories)), answer) for categories, text, answer in _EXAMPLES)
+    return Frame(_SYSTEM, turn(listed, hint), examples)
+
+
+def _majority(votes: list[Vote]) -> str:
+    """The label of most parts. Between labels with as many, the one that the model was surer of."""
+    standing = {
+        label: (count, sum(vote.confidence or 0 for vote in votes if vote.option == label))
+        for label, count in Counter(vote.option for vote in votes).items()
+    }
+    leaders = [label for label, score in standing.items() if score == max(standing.values())]
+    if len(leaders) > 1:
+        raise NoQuorum(f"the text was read in {len(votes)} parts, which are evenly split: {', '.join(leaders)}")
+    return leaders[0]
+
+
+TOOL = Tool(
+    name="classify",
+    description="Pick the one label that fits a text. The answer is always one of your labels.",
+    arguments=ClassifyArguments,
+    result=Classification,
+    run=run,
+    show=lambda result: result.label,
+)

@@ -1,0 +1,1 @@
+"""The restart tree, and the processes that it keeps alive."""
