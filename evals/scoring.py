@@ -1,6 +1,7 @@
 """Score answers against the known ones. An error scores nothing."""
 
 from collections import Counter
+from collections.abc import Callable
 from statistics import fmean
 from typing import Any
 
@@ -28,7 +29,8 @@ def score(items: list[Item], answers: list[Answer]) -> dict[str, Any]:
 
 def _quality(items: list[Item], values: list[Any]) -> dict[str, Any]:
     pairs = [(item.expected, value) for item, value in zip(items, values, strict=True)]
-    measure = {"extract": _fields_right, "summarize": _overlap}.get(items[0].tool, lambda want, got: float(want == got))
+    measures: dict[str, Callable[[Any, Any], float]] = {"extract": _fields_right, "summarize": _overlap}
+    measure = measures.get(items[0].tool, lambda want, got: float(want == got))
     scores = [measure(want, got) if got is not None else 0.0 for want, got in pairs if want]
     figures: dict[str, Any] = {"accuracy": round(fmean(scores), 3) if scores else None}
     if items[0].tool == "grounded":

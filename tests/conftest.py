@@ -1,0 +1,39 @@
+import os
+import socket
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def closed_port():
+    """A port that this test holds and nothing listens on."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch, closed_port):
+    """No test sees the developer's settings, state or model servers."""
+    for name in list(os.environ):
+        if name.startswith("MINION_") or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    folder = tmp_path / "home"
+    folder.mkdir()
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.setenv("USERPROFILE", str(folder))
+    monkeypatch.setenv("OLLAMA_HOST", f"127.0.0.1:{closed_port}")
+    monkeypatch.setenv("LMSTUDIO_HOST", f"127.0.0.1:{closed_port}")
+    return folder
+
+
+@pytest.fixture
+def serve():
+    """Start a fake server on a real socket."""
+    with ExitStack() as stack:
+        yield stack.enter_context
