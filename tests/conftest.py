@@ -5,6 +5,8 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 
+from tests.servers import Ollama
+
 settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -37,3 +39,16 @@ def serve():
     """Start a fake server on a real socket."""
     with ExitStack() as stack:
         yield stack.enter_context
+
+
+@pytest.fixture
+def ollama(serve, monkeypatch):
+    """Start a fake Ollama, and name it in the variables that child processes inherit."""
+
+    def start(*answers):
+        server = serve(Ollama(*answers))
+        for name, value in {"BACKEND": "ollama", "MODEL": "tiny", "BASE_URL": server.url}.items():
+            monkeypatch.setenv(f"MINION_{name}", value)
+        return server
+
+    return start

@@ -22,7 +22,8 @@ async def discover(pools: Pools) -> Model:
         http = Http(pools, Model(backend=backend, model="-", base_url=url))
         with trio.move_on_after(SEARCH_S):
             try:
-                found = [] if await http.elsewhere() else await chat_models(http)
+                await http.pin()
+                found = await chat_models(http)
             except MinionError:
                 continue
             if found:

@@ -13,7 +13,7 @@ import trio
 
 from henchmen.actors.backends.failures import refusal
 from henchmen.config import hosts
-from henchmen.config.errors import BackendError, BadConfig, Down
+from henchmen.config.errors import BackendError, BadConfig, Down, Privacy
 from henchmen.config.settings import Model
 
 T = TypeVar("T")
@@ -24,7 +24,6 @@ CONNECT_S = 10.0
 LOOKUP_S = 15.0
 # Under llama-server's 5 s, so that we never reuse a connection just as it is being closed.
 _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=4)
-_EXTENSIONS = {"timeout": {"connect": CONNECT_S}}
 
 
 class Pools:
@@ -73,7 +72,14 @@ class Http:
         self._server = hosts.server_of(model.base_url)
         self._tls = model.base_url.lower().startswith("https:")
         self._proxies = model.cloud and not hosts.is_loopback(self._host)
+        self._address = self._host
         self._urls: dict[str, httpx.URL] = {}
+        self._headers = {
+            "host": httpx.URL(model.base_url).netloc.decode(),
+            "content-type": "application/json",
+            "user-agent": "henchmen",
+        }
+        self._extensions = {"timeout": {"connect": CONNECT_S}} | ({} if model.cloud else {"sni_hostname": self._host})
 
     async def post(self, url: str, body: dict[str, Any], kind: type[T]) -> T:
         """`kind` must have an `error` field: some servers report failures under status 200."""
@@ -97,16 +103,21 @@ class Http:
                 return None
         raise BackendError(f"{self._server} accepts connections but does not answer")
 
-    async def elsewhere(self) -> str:
-        """Why this server is not known to be on the private network, or nothing."""
+    async def pin(self) -> None:
+        """Tie a local model's host name to a private address, so that no later lookup can lead elsewhere."""
         if self._model.cloud or hosts.is_address(self._host):
-            return ""
+            return
         try:
             found = await trio.socket.getaddrinfo(self._host, None, type=socket.SOCK_STREAM)
         except (OSError, UnicodeError):
             raise Down(f"the host name {self._host} does not resolve") from None
-        public = [str(entry[4][0]) for entry in found if not hosts.is_private(str(entry[4][0]))]
-        return f"{self._host} resolves to the public address {public[0]}" if public else ""
+        addresses = [str(entry[4][0]) for entry in sorted(found, key=lambda entry: entry[0] != socket.AF_INET)]
+        private = [address for address in addresses if hosts.is_private(address)]
+        if not private:
+            raise Privacy(f"{self._host} resolves to the public address {addresses[0]}, so it needs cloud = true")
+        # A server on `localhost` may listen on either of its addresses.
+        if not (hosts.is_loopback(self._host) and private == addresses):
+            self._address = private[0]
 
     def _key(self) -> str | None:
         variable = self._model.key_env
@@ -120,13 +131,11 @@ class Http:
         return key
 
     async def _exchange(self, url: str, sent: bytes | None) -> tuple[httpx.Response, bytes]:
-        headers = {"content-type": "application/json", "user-agent": "henchmen"}
-        if key := self._key():
-            headers["authorization"] = f"Bearer {key}"
+        headers = self._headers | ({"authorization": f"Bearer {key}"} if (key := self._key()) else {})
         if url not in self._urls:
-            self._urls[url] = httpx.URL(url)
+            self._urls[url] = httpx.URL(url).copy_with(host=self._address)
         method = "GET" if sent is None else "POST"
-        request = httpx.Request(method, self._urls[url], headers=headers, content=sent, extensions=_EXTENSIONS)
+        request = httpx.Request(method, self._urls[url], headers=headers, content=sent, extensions=self._extensions)
         send = await self._pools.sender(tls=self._tls, proxies=self._proxies)
         content = bytearray()
         try:
@@ -134,14 +143,18 @@ class Http:
             stream = response.stream
             assert isinstance(stream, httpx.AsyncByteStream)
             try:
-                async for part in stream:
-                    content += part
-                    if len(content) > MAX_REPLY_BYTES:
-                        raise BackendError(f"{self._server} sent more than {MAX_REPLY_BYTES:,} bytes in one reply")
+                # Cancelling unwinds httpx's nested generators, which leaving the loop would strand.
+                with trio.CancelScope() as reading:
+                    async for part in stream:
+                        content += part
+                        if len(content) > MAX_REPLY_BYTES:
+                            reading.cancel()
             finally:
                 await stream.aclose()
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as cause:
             raise Down(f"cannot reach {self._model.backend} at {self._server}: is it running? ({cause})") from cause
         except httpx.TransportError as cause:
             raise Down(f"{self._server} dropped the connection before it had answered") from cause
+        if len(content) > MAX_REPLY_BYTES:
+            raise BackendError(f"{self._server} sent more than {MAX_REPLY_BYTES:,} bytes in one reply")
         return response, bytes(content)

@@ -82,7 +82,7 @@ class LMStudio(OpenAI):
             context=loaded.context_length if entry and entry.loaded_instances else model.context or UNKNOWN_CONTEXT,
             parallel=model.parallel or loaded.parallel,
             loaded=bool(entry and entry.loaded_instances),
-            elsewhere=await self._http.elsewhere() or await self._link(),
+            elsewhere=await self._link(),
         )
 
     async def send(self, request: Request) -> Reply:

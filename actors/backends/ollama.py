@@ -94,7 +94,7 @@ class Ollama:
             context=min(self._context, trained) if isinstance(trained, int) else self._context,
             parallel=model.parallel or 1,
             continues=True,
-            elsewhere="Ollama forwards it to a hosted service" if forwarded else await self._http.elsewhere(),
+            elsewhere="Ollama forwards it to a hosted service" if forwarded else "",
         )
 
     async def ready(self) -> None:

@@ -98,7 +98,6 @@ class OpenAI:
         model = self._model
         if model.cloud:
             return Profile(context=model.context or HOSTED_CONTEXT, parallel=model.parallel or HOSTED_PARALLEL)
-        elsewhere = await self._http.elsewhere()
         if props := await self._http.look_up("/props", _LlamaProps):
             context, parallel = props.default_generation_settings.n_ctx, props.total_slots
         else:
@@ -109,7 +108,6 @@ class OpenAI:
             context=min(filter(None, (model.context, context)), default=UNKNOWN_CONTEXT),
             parallel=model.parallel or max(parallel, 1),
             continues=props is not None,
-            elsewhere=elsewhere,
         )
 
     async def ready(self) -> None:

@@ -37,7 +37,6 @@ class SystemOne:
         return Profile(
             context=model.context or DEFAULT_CONTEXT,
             parallel=model.parallel or (HOSTED_PARALLEL if model.cloud else 1),
-            elsewhere=await self._http.elsewhere(),
         )
 
     async def ready(self) -> None:

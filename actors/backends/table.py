@@ -20,6 +20,7 @@ _BACKENDS: dict[str, Callable[[Http, Model], Backend]] = {
 
 async def connect(pools: Pools, model: Model) -> Backend:
     http = Http(pools, model)
+    await http.pin()
     # Only Ollama's own API lets us stop it from forwarding or cutting a prompt.
     if model.backend == "openai-compat" and not model.cloud and await is_ollama(http):
         return Ollama(http, model)
