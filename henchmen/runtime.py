@@ -11,7 +11,7 @@ import trio
 from msgspec.structs import asdict, replace
 
 from henchmen.actors.backends.discovery import discover
-from henchmen.actors.backends.http import Pools
+from henchmen.actors.backends.pools import Pools
 from henchmen.actors.coordinator import Coordinator
 from henchmen.actors.dispatch import Caller
 from henchmen.actors.flights import Flights

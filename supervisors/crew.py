@@ -5,7 +5,7 @@ from pathlib import Path
 
 from henchmen.actors.asking import Asker
 from henchmen.actors.backends.base import Backend
-from henchmen.actors.backends.http import Pools
+from henchmen.actors.backends.pools import Pools
 from henchmen.actors.backends.table import connect
 from henchmen.actors.dispatch import Dispatcher
 from henchmen.actors.model_server import ModelServer

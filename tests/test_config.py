@@ -7,7 +7,7 @@ import pytest
 
 from henchmen import BadConfig, BadInput, Settings, open_runtime
 from henchmen.actors.backends.discovery import discover
-from henchmen.actors.backends.http import Pools
+from henchmen.actors.backends.pools import Pools
 from henchmen.config.loading import load_settings
 from henchmen.testing import FakeBackend
 from tests.helpers import LABELS, local, once

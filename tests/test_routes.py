@@ -18,7 +18,6 @@ from henchmen import (
 from henchmen.testing import FakeBackend
 from tests.helpers import LABELS, TEXT, classify, local, once, roster
 
-
 A, B, C, SPARE = local("a"), local("b"), local("c"), local("spare")
 JUDGE = local("judge", kind="reasoning")
 

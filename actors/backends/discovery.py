@@ -3,7 +3,8 @@
 import trio
 
 from henchmen.actors.backends import lmstudio, ollama
-from henchmen.actors.backends.http import Http, Pools
+from henchmen.actors.backends.http import Http
+from henchmen.actors.backends.pools import Pools
 from henchmen.config import hosts
 from henchmen.config.errors import MinionError
 from henchmen.config.loading import server_url

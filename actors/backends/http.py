@@ -1,10 +1,7 @@
-"""Pooled HTTP for the backends, and the one place where its failures become ours."""
+"""HTTP for the backends, and the one place where its failures become ours."""
 
 import os
 import socket
-import ssl
-from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import Any, TypeVar
 
 import httpx
@@ -12,52 +9,16 @@ import msgspec
 import trio
 
 from henchmen.actors.backends.failures import refusal
+from henchmen.actors.backends.pools import Destination, Pools
 from henchmen.config import hosts
 from henchmen.config.errors import BackendError, BadConfig, Down, Privacy
 from henchmen.config.settings import Model
 
 T = TypeVar("T")
-Send = Callable[[httpx.Request], Awaitable[httpx.Response]]
 
 MAX_REPLY_BYTES = 8_000_000
 CONNECT_S = 10.0
 LOOKUP_S = 15.0
-# Under llama-server's 5 s, so that we never reuse a connection just as it is being closed.
-_LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=4)
-
-
-class Pools:
-    """The connections of one runtime. Only cloud models follow the proxy variables."""
-
-    def __init__(self) -> None:
-        self._senders: dict[tuple[bool, bool], Send] = {}
-        self._closers: list[Callable[[], Awaitable[None]]] = []
-
-    async def sender(self, *, tls: bool, proxies: bool) -> Send:
-        if (tls, proxies) not in self._senders:
-            # Reading the trust store takes a while, and plain HTTP has no use for it.
-            trust = await trio.to_thread.run_sync(httpx.create_ssl_context) if tls or proxies else _trust_nobody()
-            if proxies:
-                try:
-                    client = httpx.AsyncClient(verify=trust, limits=_LIMITS)
-                except (ValueError, ImportError, httpx.InvalidURL):
-                    raise BadConfig("a proxy variable (HTTPS_PROXY, ALL_PROXY...) names an unusable proxy") from None
-                self._senders[tls, proxies] = partial(client.send, stream=True)
-                self._closers.append(client.aclose)
-            else:
-                transport = httpx.AsyncHTTPTransport(verify=trust, limits=_LIMITS)
-                self._senders[tls, proxies] = transport.handle_async_request
-                self._closers.append(transport.aclose)
-        return self._senders[tls, proxies]
-
-    async def aclose(self) -> None:
-        with trio.move_on_after(2, shield=True):
-            for close in self._closers:
-                await close()
-
-
-def _trust_nobody() -> ssl.SSLContext:
-    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 class Http:
@@ -70,8 +31,8 @@ class Http:
         self._own_key = key
         self._host = hosts.host_of(model.base_url)
         self._server = hosts.server_of(model.base_url)
-        self._tls = model.base_url.lower().startswith("https:")
-        self._proxies = model.cloud and not hosts.is_loopback(self._host)
+        tls = model.base_url.lower().startswith("https:")
+        self._to = Destination(self._server, tls, proxies=model.cloud and not hosts.is_loopback(self._host))
         self._address = self._host
         self._urls: dict[str, httpx.URL] = {}
         self._headers = {
@@ -136,10 +97,10 @@ class Http:
             self._urls[url] = httpx.URL(url).copy_with(host=self._address)
         method = "GET" if sent is None else "POST"
         request = httpx.Request(method, self._urls[url], headers=headers, content=sent, extensions=self._extensions)
-        send = await self._pools.sender(tls=self._tls, proxies=self._proxies)
+        line = await self._pools.borrow(self._to)
         content = bytearray()
         try:
-            response = await send(request)
+            response = await line.send(request)
             stream = response.stream
             assert isinstance(stream, httpx.AsyncByteStream)
             try:
@@ -155,6 +116,8 @@ class Http:
             raise Down(f"cannot reach {self._model.backend} at {self._server}: is it running? ({cause})") from cause
         except httpx.TransportError as cause:
             raise Down(f"{self._server} dropped the connection before it had answered") from cause
+        finally:
+            self._pools.give_back(self._to, line)
         if len(content) > MAX_REPLY_BYTES:
             raise BackendError(f"{self._server} sent more than {MAX_REPLY_BYTES:,} bytes in one reply")
         return response, bytes(content)

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 from henchmen.actors.backends.base import Backend
-from henchmen.actors.backends.http import Http, Pools
+from henchmen.actors.backends.http import Http
 from henchmen.actors.backends.lmstudio import LMStudio
 from henchmen.actors.backends.ollama import Ollama, is_ollama
 from henchmen.actors.backends.openai import OpenAI
+from henchmen.actors.backends.pools import Pools
 from henchmen.actors.backends.systemone import SystemOne
 from henchmen.config.settings import Model
 

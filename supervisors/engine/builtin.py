@@ -9,8 +9,9 @@ import trio
 from msgspec.structs import replace
 
 from henchmen.actors.backends.base import Profile, Reply, Request
-from henchmen.actors.backends.http import Http, Pools
+from henchmen.actors.backends.http import Http
 from henchmen.actors.backends.openai import OpenAI
+from henchmen.actors.backends.pools import Pools
 from henchmen.actors.mailbox import Mailbox
 from henchmen.config.errors import Down, LoadFailed, MinionError
 from henchmen.config.settings import DEFAULT_CONTEXT, Model
