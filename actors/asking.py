@@ -128,8 +128,7 @@ class Asker:
                 leanings.append(probabilities.masses(reply.first_tokens, spellings, opening=True)[0])
             elif reply.text or reply.thinking:
                 raise NoLogprobs(f"{model.model} offers no log-probabilities")
-        shares = [probabilities.normalised(leaning) for leaning in leanings]
-        return {option: sum(share[option] for share in shares) for option in spellings} if shares else None
+        return probabilities.bias(leanings) if leanings else None
 
     async def _next_token(self, caller: Caller, model: Model, frame: Frame, texts: tuple[str, ...], said: str) -> Reply:
         messages = frame.messages(texts) + ((Message("assistant", said),) if said else ())

@@ -122,7 +122,8 @@ class Coordinator:
             if not self._judge:
                 raise
             self.trace.judge = self._judge
-            answer = await self._asker.write(self._caller, self._models[self._judge], writing, _repair_note(error))
+            note += _repair_note(error)
+            answer = await self._asker.write(self._caller, self._models[self._judge], writing, note)
             self.trace.check_failures.append(error.code)
         return answer
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 Candidates = Sequence[tuple[bytes, float]]
 
 MIN_MASS = 0.1  # with less on the options, the model is saying something else
+_NOISE = 0.002  # differences between smaller probabilities say nothing
 _ENDING = re.compile(rb"\s*|[.\n]+|<[^\s]*>")
 
 
@@ -28,6 +29,18 @@ def masses(candidates: Candidates, spellings: Mapping[str, bytes], *, opening: b
 def normalised(weights: Mapping[str, float]) -> dict[str, float]:
     total = sum(weights.values())
     return {option: weight / total for option, weight in weights.items()}
+
+
+def bias(leanings: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """What to divide each option's probability by, given the probabilities for texts that say nothing.
+
+    The favourite there may be the right answer ("neutral", "other"), and dividing that out would rule it out for
+    every text. So it counts as level with the runner-up or, as one of two, for half of its lead in log-odds.
+    """
+    shares = [normalised(leaning) for leaning in leanings]
+    mean = {option: max(sum(share[option] for share in shares) / len(shares), _NOISE) for option in shares[0]}
+    ceiling, strength = (sorted(mean.values())[-2], 0.75) if len(mean) > 2 else (1.0, 0.5)
+    return {option: min(share, ceiling) ** strength for option, share in mean.items()}
 
 
 def likeliest(

@@ -89,7 +89,7 @@ def _checked(item: Item, replies: list[Any]) -> Answer:
     value = replies[0] if item.tool == "extract" else replies[0]["summary"]
     try:
         if item.tool == "extract":
-            check_values(value, compile_schema(given["schema"]), Source(given["text"]))
+            check_values(value, compile_schema(given["schema"]), Source(given["text"]), restore=False)
         else:
             check_summary(value, Source(given["text"]), given["max_words"])
     except SchemaError as error:

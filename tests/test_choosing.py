@@ -43,6 +43,13 @@ async def test_a_leaning_is_divided_out_and_measured_once(serve):
     assert len(server.chats) == len(BLANKS) + 40
 
 
+@pytest.mark.parametrize("labels", [["spam", "other"], ["spam", "sales", "other"]])
+async def test_a_label_that_rightly_fits_an_empty_text_can_still_win(serve, labels):
+    blank = {"other": 0.9998, "spam": 0.0001, "sales": 0.0001}
+    server = serve(Ollama(model({"other": 0.97, "spam": 0.02, "sales": 0.01}, blank)))
+    assert (await classify(server.settings(), labels=labels)).label == "other"
+
+
 CARDS = ["card_lost", "card_late", "card", "refund"]
 OPENING = {"card": 0.9, "refund": 0.1}
 

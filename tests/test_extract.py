@@ -40,6 +40,29 @@ async def test_a_required_value_must_be_stated(kind, value, error):
     assert type(caught.value) is error
 
 
+LETTER = "Send 1,250 red boxes and ten blue lids to Unit 4, Mill Road,\n43200 Upper Town, Leeds. Thanks."
+
+
+async def test_a_long_copy_that_skips_a_word_becomes_the_passage_itself():
+    result = await extract(fields(to="string"), {"to": "unit 4, Mill Road, Upper Town, Leeds"}, LETTER)
+    assert result.data == {"to": "Unit 4, Mill Road, 43200 Upper Town, Leeds"}
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        "Unit 5, Mill Road, Upper Town, Leeds",
+        "Unit 4, Mill Road, Upper Town, England",
+        "Mill Road, Leeds",
+        "Send boxes to Mill Leeds",
+        "250 red boxes and blue lids",
+    ],
+)
+async def test_a_copy_that_changes_adds_or_gathers_words_is_not_restored(copy):
+    with pytest.raises(NotInSource):
+        await extract(fields(to="string"), {"to": copy}, LETTER)
+
+
 async def test_optional_values_are_dropped_when_unstated_and_flagged_when_not_found():
     schema = fields(a="string", b="string", c="string", d=["string", "null"]) | {"required": ["d"]}
     result = await extract(schema, {"a": None, "b": "", "c": "Lund", "d": None})

@@ -77,7 +77,15 @@ async def summarize(*answers, text=NEWS, max_words=10, **options):
 )
 async def test_a_summary_is_checked(answer, error):
     with pytest.raises(error):
-        await summarize(answer)
+        await summarize(answer, answer)
+
+
+async def test_a_summary_that_runs_over_is_shortened_once_and_still_checked_against_the_text():
+    draft = "The depot in Hull " + "word " * 12
+    result, fake = await summarize(draft, "The Leeds depot opened.")
+    assert (result.summary, draft.strip() in fake.asked[1].prompt) == ("The Leeds depot opened.", True)
+    with pytest.raises(Invented, match="Hull"):
+        await summarize(draft, "The Hull depot opened.")
 
 
 async def test_a_summary_may_run_a_little_over():

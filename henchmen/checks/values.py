@@ -2,16 +2,20 @@
 
 from decimal import Decimal
 
+from henchmen.checks.restoring import restored
 from henchmen.checks.schemas import Json, Schema, alternatives
 from henchmen.checks.source import Source
 from henchmen.config.errors import Empty, NotInSource, SchemaError
 
 
-def check_values(answer: object, schema: Schema, source: Source) -> tuple[dict[str, Json], list[str]]:
-    """The answer without the fields that it leaves unstated, and the paths of optional values not in the source."""
+def check_values(answer: object, schema: Schema, source: Source, *, restore: bool) -> tuple[dict[str, Json], list[str]]:
+    """The answer without the fields that it leaves unstated, and the paths of optional values not in the source.
+
+    With `restore`, a copy that skips a few words is replaced by the passage that it was made from.
+    """
     if not isinstance(answer, dict):
         raise SchemaError("the reply is not a JSON object")
-    review = _Review(schema, source)
+    review = _Review(schema, source, restore)
     try:
         data = review.visit(answer, schema.tree, "", required=True)
     except RecursionError:
@@ -25,7 +29,8 @@ def check_values(answer: object, schema: Schema, source: Source) -> tuple[dict[s
 
 
 class _Review:
-    def __init__(self, schema: Schema, source: Source) -> None:
+    def __init__(self, schema: Schema, source: Source, restore: bool) -> None:
+        self._restore = restore
         self._schema = schema
         self._source = source
         self.empty: list[str] = []
@@ -50,12 +55,16 @@ class _Review:
         if isinstance(value, str) and not value.strip():
             if required:
                 self.empty.append(path)
-        elif not (
-            self._source.has_string(value) if isinstance(value, str) else self._source.has_value(Decimal(str(value)))
-        ):
+        elif not self._stated(value):
+            passage = restored(value, self._source.text) if self._restore and isinstance(value, str) else None
+            if passage and self._stated(passage) and self._schema.allows(node, passage):
+                return passage
             # A 0 that the text lacks is a placeholder.
             (self.unverified if not required else self.empty if value == 0 else self.invented).append(path)
         return value
+
+    def _stated(self, value: str | float) -> bool:
+        return self._source.has_string(value) if isinstance(value, str) else self._source.has_value(Decimal(str(value)))
 
     def _visit_object(self, value: dict[str, Json], form: Json, path: str, required: bool) -> dict[str, Json]:
         kept = {}

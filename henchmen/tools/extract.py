@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
@@ -13,16 +14,23 @@ from henchmen.actors.tokens import estimate_tokens
 from henchmen.tools.tool import Arguments, Hint, Result, Tool, with_hint
 
 if TYPE_CHECKING:
+    from henchmen.checks.schemas import Schema
     from henchmen.tools.call import Call
 
 _SYSTEM = (
     "Fill in the fields from the text in <data> tags. Copy each value exactly as the text writes it. Use null for a"
     f" field that the text does not give. Reply with one line of JSON. {DATA_RULE}"
 )
-_EXAMPLE = (
-    "- clinic (string): name of the clinic\n- day (string)\n- doctor (string)\n- fee (number): amount due",
-    "Riverbend Dental\nReminder: check-up on 14/02/25 at 9:30\nDeposit paid 10.00\nBalance due 45.50",
-    '{"clinic":"Riverbend Dental","day":"14/02/25","doctor":null,"fee":45.50}',
+_EXAMPLE_FIELDS = (
+    "- clinic (string)\n- doctor (string)\n- location (string)\n- day (string)\n- balance (number): amount to pay"
+)
+_EXAMPLE_TEXT = (
+    "Riverbend Dental Ltd\n(Reg. 88123)\n7 Quay Street,\nBS1 4DB Bristol\nCheck-up on 14/02/25 at 9:30\n"
+    "Deposit paid 10.00\nBalance due 45.50"
+)
+_EXAMPLE_ANSWER = (
+    '{"clinic": "Riverbend Dental Ltd", "doctor": null, "location": "7 Quay Street, BS1 4DB Bristol",'
+    ' "day": "14/02/25", "balance": 45.50}'
 )
 
 
@@ -44,7 +52,7 @@ class Extraction(Result, kw_only=True):
 
 
 async def run(call: Call, given: ExtractArguments) -> Extraction:
-    from henchmen.checks import schemas, shapes
+    from henchmen.checks import schemas
     from henchmen.checks.source import Source
     from henchmen.checks.values import check_values
 
@@ -52,16 +60,23 @@ async def run(call: Call, given: ExtractArguments) -> Extraction:
     source = Source(given.text)
 
     def check(answer: object) -> Extraction:
-        data, unverified = check_values(answer, schema, source)
+        data, unverified = check_values(answer, schema, source, restore=True)
         return Extraction(data=data, unverified=unverified)
 
-    fields = "\n".join(shapes.described(schema.tree))
-    shape = msgspec.json.encode(shapes.loosened(schema.tree))
+    frame, shape = _prompt(schema, given.hint)
     # Values are copied, so the text bounds them; a list repeats its keys for each entry.
-    cap = 32 + estimate_tokens(fields) + estimate_tokens(given.text) * (4 if b'"array"' in shape else 1)
-    example_fields, example_text, example_answer = _EXAMPLE
-    frame = Frame(_SYSTEM, _turn(fields, given.hint), ((example_text.join(_turn(example_fields)), example_answer),))
+    cap = 32 + estimate_tokens(frame.turn[0]) + estimate_tokens(given.text) * (4 if b'"array"' in shape else 1)
     return await call.route.write(Writing(frame=frame, texts=(given.text,), schema=shape, max_tokens=cap, check=check))
+
+
+@lru_cache(64)
+def _prompt(schema: Schema, hint: str) -> tuple[Frame, bytes]:
+    """What the model is told, and the shape that it is held to."""
+    from henchmen.checks.shapes import described, loosened
+
+    example = _EXAMPLE_TEXT.join(_turn(_EXAMPLE_FIELDS)), _EXAMPLE_ANSWER
+    frame = Frame(_SYSTEM, _turn("\n".join(described(schema.tree)), hint), (example,))
+    return frame, msgspec.json.encode(loosened(schema.tree))
 
 
 def _turn(fields: str, hint: str = "") -> tuple[str, str]:

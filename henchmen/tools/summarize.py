@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from henchmen.actors.questions import DATA_RULE, Frame, Writing
-from henchmen.config.errors import InputTooLong, Invented, SchemaError
+from henchmen.config.errors import InputTooLong, Invented, SchemaError, TooLong
 from henchmen.tools.tool import Arguments, Result, Tool
 
 if TYPE_CHECKING:
@@ -17,10 +18,18 @@ if TYPE_CHECKING:
     from henchmen.tools.call import Call
 
 NOTE_WORDS = 80  # for each part of a long text
+HEADLINE_WORDS = 15
 _SYSTEM = (
     "You summarize the text in <data> tags, in its own language. Use only names, numbers and dates that it gives."
     f' Reply with JSON: {{"summary": "..."}}. {DATA_RULE}'
 )
+_EXAMPLE = (
+    "Hi all,\nThe lift in the east wing failed again on Tuesday. An engineer came that afternoon and found a worn"
+    " cable. The part is on order, and he expects to fit it on 9 May. Until then please use the stairs or the west"
+    " lift, and tell reception if a visitor needs help. Sorry for the trouble.\nPriya"
+)
+_SENTENCE = "Priya says the east wing lift is out of use until a worn cable is replaced on 9 May."
+_HEADLINE = "East wing lift is out until 9 May."
 _SCHEMA = msgspec.json.encode(
     {
         "type": "object",
@@ -82,24 +91,45 @@ def _note_check(part: Source) -> Callable[[str], str]:
 
 
 async def _write(call: Call, text: str, max_words: int, check: Callable[[str], str]) -> str:
+    """A draft that invents something, or runs over, gets one more try."""
+    draft = ""
+
     def read(answer: object) -> str:
+        nonlocal draft
         summary = answer.get("summary") if isinstance(answer, dict) else None
         if not isinstance(summary, str):
             raise SchemaError('the reply is not a JSON object with a "summary" string')
-        return check(summary.strip())
+        draft = summary.strip()
+        return check(draft)
 
-    # Small models can count sentences, but not words.
-    count = max(max_words // 30, 1)
-    length = f"{count} sentences" if count > 1 else "one sentence" if max_words >= 25 else "one very short sentence"
-    frame = Frame(_SYSTEM, ("<data>", f"</data>\nSummarize that in {length}, {max_words} words at most."))
-    writing = Writing(frame=frame, texts=(text,), schema=_SCHEMA, max_tokens=48 + 4 * max_words, check=read)
+    def writing(text: str, frame: Frame) -> Writing[str]:
+        return Writing(frame=frame, texts=(text,), schema=_SCHEMA, max_tokens=96 + 4 * max_words, check=read)
+
+    # Models overshoot, and pad a short text to reach a length, so they are asked for well under the limit.
+    aim = max(min(max_words * 3 // 5, len(text) // 12), 3)
+    first = writing(text, _frame(aim))
     try:
-        return await call.route.write(writing)
+        return await call.route.write(first)
     except Invented as error:
-        summary = await call.route.write(writing, f" Leave out these, which the text lacks: {', '.join(error.terms)}.")
-        call.route.trace.retry_repaired = True
-        call.route.trace.check_failures.append(error.code)
-        return summary
+        failure, again, note = error.code, first, f" Leave out these, which the text lacks: {', '.join(error.terms)}."
+    except TooLong as error:
+        failure, again, note = error.code, writing(draft, _frame(max(aim * 2 // 3, 3))), ""
+    summary = await call.route.write(again, note)
+    call.route.trace.retry_repaired = True
+    call.route.trace.check_failures.append(failure)
+    return summary
+
+
+def _frame(aim: int) -> Frame:
+    """Small models can count sentences, but not words, so the form is what holds them to a length."""
+
+    def turn(aim: int) -> tuple[str, str]:
+        form = "a headline" if aim < HEADLINE_WORDS else f"{aim // 20} sentences" if aim >= 40 else "one sentence"
+        return "<data>", f"</data>\nGive the main point{'s' * (aim >= 40)} of that in {form} of about {aim} words."
+
+    shown = _HEADLINE if aim < HEADLINE_WORDS else _SENTENCE
+    example = _EXAMPLE.join(turn(len(shown.split()))), json.dumps({"summary": shown})
+    return Frame(_SYSTEM, turn(aim), (example,))
 
 
 TOOL = Tool(
