@@ -94,7 +94,8 @@ async def _kept_answers(arm: Arm, items: list[Item], voters: list[Model], kept: 
         return await _run(arm, items, 1)
     file = trio.Path(kept)
     known = msgspec.json.decode(await file.read_bytes(), type=dict[str, Answer]) if await file.exists() else {}
-    keys = [hashlib.sha256(msgspec.json.encode([voters, item])).hexdigest() for item in items]
+    names = [model.model for model in voters]
+    keys = [hashlib.sha256(msgspec.json.encode([names, item])).hexdigest() for item in items]
     for key, item in zip(keys, items, strict=True):
         if key not in known:
             known[key] = await arm(item)
