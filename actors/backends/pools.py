@@ -44,8 +44,9 @@ class Pools:
         trust = self._trust_nobody
         # Reading the trust store takes a while, and plain HTTP has no use for it.
         if to.tls or to.proxies:
-            trust = self._trust or await trio.to_thread.run_sync(httpx.create_ssl_context)
-            self._trust = trust
+            if self._trust is None:
+                self._trust = await trio.to_thread.run_sync(httpx.create_ssl_context)
+            trust = self._trust
         if to.proxies:
             try:
                 client = httpx.AsyncClient(verify=trust, limits=_LIMITS)
