@@ -39,8 +39,8 @@ async def test_classify_reads_probabilities(crew):
 
 
 async def test_classify_continues_labels_that_share_a_start(crew):
-    result = await crew.classify("I lost my card", ["card arrival", "card lost"])
-    assert result.label.startswith("card ") and result.confidence
+    result = await crew.classify("We landed in New Zealand today", ["New York", "New Zealand"])
+    assert result.label == "New Zealand" and result.confidence
 
 
 async def test_classify_takes_other_scripts_and_text_beyond_the_context(crew):
