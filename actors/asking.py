@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from henchmen.actors import probabilities
 from henchmen.actors.backends.base import Decision, Message, Reply, Request
 from henchmen.actors.backends.failures import NoLogprobs
-from henchmen.actors.dispatch import Caller, Dispatcher
+from henchmen.actors.callers import Caller
+from henchmen.actors.dispatch import Dispatcher
 from henchmen.actors.flights import Flights
 from henchmen.actors.questions import Choice, Frame, Vote, Writing
 from henchmen.actors.replies import read_answer
@@ -78,10 +79,10 @@ class Asker:
         def read(reply: Reply) -> Vote:
             if reply.text not in choice.words:
                 raise SchemaError(f"{model.model} chose a {choice.key} that was not offered")
-            return Vote(reply.text, reply.confidence)
+            return Vote(reply.text, reply.confidence, probabilities=reply.probabilities)
 
         criteria = {option: choice.meanings.get(option) or option for option in order}
-        decision = Decision(choice.task, "\n\n".join(choice.texts), criteria)
+        decision = Decision(choice.task, "\n\n".join(choice.texts), criteria, choice.examples)
         return await self._dispatcher.send(caller, model, Request(decision=decision), read)
 
     async def _narrow(

@@ -7,7 +7,7 @@ from typing import TypeVar
 from msgspec import Struct, field
 
 from henchmen.actors.asking import Asker
-from henchmen.actors.dispatch import Caller
+from henchmen.actors.callers import Caller
 from henchmen.actors.fan_out import fan_out
 from henchmen.actors.questions import Choice, Vote, Writing, as_data
 from henchmen.config.errors import (
@@ -47,6 +47,7 @@ class Trace(Struct, kw_only=True):
     failover: list[tuple[str, str]] = field(default_factory=list)
     shortcut: ShortcutTrace | None = None
     judge_verdict: str | None = None
+    injection_removed: list[str] = field(default_factory=list)
     check_failures: list[str] = field(default_factory=list)
     retry_repaired: bool = False
     downgraded: bool = False
@@ -61,8 +62,8 @@ class _Ballot(Struct):
 class Coordinator:
     """Made for one call. A sensitive call's route holds no cloud model."""
 
-    def __init__(self, asker: Asker, settings: Settings, tool: str, caller: Caller) -> None:
-        self.trace = Trace(tool=tool)
+    def __init__(self, asker: Asker, settings: Settings, trace: Trace, caller: Caller) -> None:
+        self.trace, tool = trace, trace.tool
         self._asker = asker
         self._caller = caller
         self._models = settings.models
@@ -80,8 +81,23 @@ class Coordinator:
         self._shortcut = route.shortcut if route.shortcut and allowed(route.shortcut.model) else None
         self._debias = route.debias is not False
 
-    async def vote(self, choice: Choice) -> Vote:
-        if vote := await self._try_shortcut(choice):
+    @property
+    def screens(self) -> bool:
+        """Whether the shortcut is a decision model, which can `screen` texts cheaply."""
+        return self._shortcut is not None and self._models[self._shortcut.model].kind == "decision"
+
+    async def screen(self, choice: Choice) -> Vote | None:
+        """A side question for the shortcut's model. None if it will not answer."""
+        assert self._shortcut
+        name = self._shortcut.model
+        try:
+            return await self._asker.choose(self._caller, self._models[name], choice, list(choice.words))
+        except (SchemaError, SoftFailure) as error:
+            self._note_failure(name, error)
+            return None
+
+    async def vote(self, choice: Choice, *, shortcut: bool = True) -> Vote:
+        if shortcut and (vote := await self._try_shortcut(choice)):
             return vote
         seats, quorum = self._seats(choice)
         taken: set[str] = set()
@@ -141,11 +157,7 @@ class Coordinator:
         if self._shortcut is None:
             return None
         name, threshold = self._shortcut.model, self._shortcut.min_confidence
-        vote = None
-        try:
-            vote = await self._asker.choose(self._caller, self._models[name], choice, list(choice.words))
-        except (SchemaError, SoftFailure) as error:
-            self._note_failure(name, error)
+        vote = await self.screen(choice)
         confidence = vote.confidence if vote else None
         sure = confidence is not None and confidence >= threshold
         self.trace.shortcut = ShortcutTrace(model=name, confidence=confidence, threshold=threshold, escalated=not sure)
@@ -187,10 +199,10 @@ class Coordinator:
                 return name, answer
 
     def _note_failure(self, name: str, error: SchemaError | SoftFailure) -> None:
-        if isinstance(error, SchemaError):
-            self.trace.schema_failures.append(name)
-        else:
-            (self.trace.rate_limited if isinstance(error, RateLimited) else self.trace.busy).append(name)
+        soft = self.trace.rate_limited if isinstance(error, RateLimited) else self.trace.busy
+        names = self.trace.schema_failures if isinstance(error, SchemaError) else soft
+        if name not in names:
+            names.append(name)
 
     def _record(self, ballots: list[_Ballot]) -> list[tuple[str, Vote]]:
         votes: dict[str, Vote] = {}

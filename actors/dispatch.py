@@ -1,6 +1,7 @@
 """The one path from a request to a model: privacy gate, context limit, shared flights, then its server's actor."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -9,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from henchmen.actors.backends.base import Backend, Profile, Reply, Request
+from henchmen.actors.callers import Caller, Spent
 from henchmen.actors.flights import Flights
 from henchmen.actors.model_server import Job, ModelServer
 from henchmen.actors.tokens import estimate_tokens
@@ -24,16 +26,6 @@ _TEMPLATE_TOKENS = 48  # some chat templates add a header of their own
 _ANSWER_ROOM = 512  # a cap above this may be lowered to fit the context
 
 
-@dataclass(kw_only=True)
-class Caller:
-    """On whose behalf requests are sent, and what they have cost."""
-
-    sensitive: bool = True
-    bulk: bool = False
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
-
-
 @dataclass(frozen=True)
 class _Link:
     backend: Backend
@@ -46,6 +38,7 @@ class Dispatcher:
     def __init__(
         self, connect: Callable[[Model], Awaitable[Backend]], server_for: Callable[[Model], ModelServer], cache: int
     ) -> None:
+        self.spent: defaultdict[Model, Spent] = defaultdict(Spent)
         self._connect = connect
         self._server_for = server_for
         self._links: Flights[_Link] = Flights(256, PROFILE_LIFETIME_S)
@@ -57,12 +50,13 @@ class Dispatcher:
     async def send(self, caller: Caller, model: Model, request: Request, read: Callable[[Reply], T]) -> T:
         """Send `request` and `read` the reply. A reply that `read` rejects is not remembered."""
         link = await self._link(caller, model)
-        job = Job(model, link.name, link.backend, link.profile, _fitted(request, model, link.profile), caller.bulk)
+        fitted = _fitted(request, model, link.profile)
+        job = Job(model, link.name, link.backend, link.profile, fitted, caller.bulk, caller.sending)
 
         async def ask() -> Reply:
             reply = await link.server.ask(job)
-            caller.prompt_tokens += reply.prompt_tokens or 0
-            caller.completion_tokens += reply.completion_tokens or 0
+            self.spent[model].add(reply)
+            (caller.cloud if model.cloud or link.profile.elsewhere else caller.local).add(reply)
             return reply
 
         key = model, hashlib.sha256(msgspec.msgpack.encode(request)).digest()

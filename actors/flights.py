@@ -15,7 +15,9 @@ T = TypeVar("T")
 
 class _Flight:
     def __init__(self) -> None:
-        self.landed = trio.Event()
+        # Not an event: a lock wakes its waiters in order, so a batch's items keep theirs.
+        self.lock = trio.Lock()
+        self.lock.acquire_nowait()
         self.error: MinionError | None = None
 
 
@@ -33,9 +35,9 @@ class Flights(Generic[T]):
         if not self._size:
             return await compute()
         while flight := self._flying.get(key):
-            await flight.landed.wait()
-            if flight.error:
-                raise copy.copy(flight.error)
+            async with flight.lock:
+                if flight.error:
+                    raise copy.copy(flight.error)
         known = self._results.get(key)
         if known and known[0] > trio.current_time():
             self._results.move_to_end(key)
@@ -49,7 +51,7 @@ class Flights(Generic[T]):
             raise
         finally:
             del self._flying[key]
-            flight.landed.set()
+            flight.lock.release()
         self._results[key] = (trio.current_time() + self._lifetime, result)
         self._results.move_to_end(key)
         if len(self._results) > self._size:

@@ -1,6 +1,8 @@
 """The actor in front of one model server. It alone decides which request goes next."""
 
 import math
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 
 import trio
 from msgspec import Struct
@@ -26,15 +28,21 @@ class Job(Struct, frozen=True):
     profile: Profile
     request: Request
     bulk: bool = False
+    sending: AbstractContextManager[object] = nullcontext()  # entered while the request is under way
+
+
+# Keeps a model in memory, loading it first if need be. That is outside the request's deadline.
+Lease = Callable[[Model], AbstractAsyncContextManager[object]]
 
 
 class ModelServer:
     """Never has two models in flight. Prefers single calls, then the resident model, then the cached prefix."""
 
-    def __init__(self, limiter: RateLimiter, turn: Turn | None = None) -> None:
+    def __init__(self, limiter: RateLimiter, turn: Turn | None = None, lease: Lease = nullcontext) -> None:
         self.mailbox: Mailbox[Job, Reply] = Mailbox()
         self._limiter = limiter
         self._turn = turn
+        self._lease = lease
         self._resident: str | None = None
         self._prefix = 0
         self._warm = False
@@ -106,23 +114,28 @@ class ModelServer:
             self._turn.release()
 
     async def _serve(self, envelope: Envelope[Job, Reply]) -> None:
+        job, failed = envelope.message, True
         with envelope.scope:
             try:
-                envelope.reply(await self._send(envelope.message))
-                self._warm = True
+                with job.sending:
+                    async with self._lease(job.model):
+                        reply = await self._send(job)
+                envelope.reply(reply)
+                self._warm, failed = True, False
             except MinionError as error:
                 envelope.fail(error)
             except Exception as cause:
                 # A fault in one request is that caller's alone.
-                error_ = BackendError(f"the backend of {envelope.message.model.model} raised {type(cause).__name__}")
+                error_ = BackendError(f"the backend of {job.model.model} raised {type(cause).__name__}")
                 error_.__cause__ = cause
                 envelope.fail(error_)
+        if failed and job.bulk:
+            await trio.sleep(LINGER_S)  # time for the rest of its batch to be withdrawn
         self._running -= 1
         self._quiet_at = trio.current_time() + LINGER_S
         self.mailbox.wake()
 
     async def _send(self, job: Job) -> Reply:
-        await job.backend.ready()
         retries = 0
         while True:
             await self._limiter.permit(job.model)

@@ -49,6 +49,7 @@ class Choice:
     blanks: tuple[tuple[str, ...], ...] = ()  # texts that favour no option, to measure a model's bias
     task: str = ""  # the question as a decision model gets it
     meanings: Mapping[str, str] = field(default_factory=dict)
+    examples: tuple[tuple[str, str], ...] = ()  # texts with their options, for a decision model that can learn
     reorder: bool = False  # whether voters may be shown the options in other orders
 
 
@@ -65,3 +66,4 @@ class Vote(Struct, frozen=True):
     option: str
     confidence: float | None = None
     answered_by: str = ""
+    probabilities: Mapping[str, float] | None = None

@@ -18,7 +18,7 @@ WINDOW_S = 60.0
 
 class _Permit(Struct, frozen=True):
     key: str
-    rpm: int
+    rpm: int | None  # None only asks for the count
 
 
 class RateLimiter:
@@ -37,6 +37,10 @@ class RateLimiter:
                 message = f"{model.model} is at its limit of {rpm} requests a minute; try again in {wait:.0f} s"
                 raise RateLimited(message, retry_after=wait)
 
+    async def used(self, model: Model) -> int:
+        """Requests in the last minute."""
+        return int(await self.mailbox.ask(_Permit(" ".join(identity(model)), None)))
+
     async def run(self) -> None:
         while True:
             envelope = await self.mailbox.receive()
@@ -52,10 +56,12 @@ class RateLimiter:
                     envelope.fail(error)
 
 
-def _count(rpm: int, stamps: list[float], now: float) -> float:
+def _count(rpm: int | None, stamps: list[float], now: float) -> float:
     """Add `now` and return 0, or return the seconds until there is room."""
     # A stamp from the future means that the clock was set back.
     stamps[:] = [min(stamp, now) for stamp in stamps if stamp + WINDOW_S > now]
+    if rpm is None:
+        return len(stamps)
     if len(stamps) >= rpm:
         return stamps[-rpm] + WINDOW_S - now
     stamps.append(now)

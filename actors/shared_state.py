@@ -35,14 +35,14 @@ class FileTurn:
 
     def __init__(self, folder: Path, server: str) -> None:
         self._server = server
-        self._turn = _lock(folder, server, "turn")
-        self._queue = _lock(folder, server, "queue")
+        self._turn = lock_for(folder, server, "turn")
+        self._queue = lock_for(folder, server, "queue")
 
     async def acquire(self) -> None:
         try:
             with trio.move_on_after(PATIENCE_S):
-                await _acquire(self._queue)
-                await _acquire(self._turn)
+                await acquire(self._queue)
+                await acquire(self._turn)
                 return
             raise Busy(f"another Henchmen process has held {self._server} for {PATIENCE_S:.0f} s")
         finally:
@@ -50,7 +50,7 @@ class FileTurn:
 
     async def wanted(self) -> bool:
         try:
-            return not await trio.to_thread.run_sync(_try, self._queue)
+            return not await trio.to_thread.run_sync(try_lock, self._queue)
         finally:
             self._queue.release()
 
@@ -60,45 +60,50 @@ class FileTurn:
 
 async def update_stamps(folder: Path, key: str, change: Callable[[list[float], float], T]) -> T:
     """Let `change` edit the shared list of times for `key`, given the time now, under a lock."""
-    lock = _lock(folder, key, "rpm-lock")
+    lock = lock_for(folder, key, "rpm-lock")
     file = Path(lock.lock_file).with_suffix(".rpm")
 
     def update() -> T:
         stamps: list[float] = []
-        with _state_errors():
+        with state_errors():
             with suppress(FileNotFoundError, msgspec.DecodeError):
                 stamps = msgspec.json.decode(file.read_bytes(), type=list[float])
             result = change(stamps, time.time())
-            draft = file.with_suffix(".draft")
-            draft.write_bytes(msgspec.json.encode(stamps))
-            draft.replace(file)
+            write_whole(file, stamps)
         return result
 
     try:
-        await _acquire(lock)
+        await acquire(lock)
         return await trio.to_thread.run_sync(update)
     finally:
         lock.release()
 
 
-def _lock(folder: Path, key: str, purpose: str) -> FileLock:
+def write_whole(file: Path, value: object) -> None:
+    """As JSON, by a rename, so that a crash leaves the old or the new. Blocking."""
+    draft = file.with_suffix(".draft")
+    draft.write_bytes(msgspec.json.encode(value))
+    draft.replace(file)
+
+
+def lock_for(folder: Path, key: str, purpose: str) -> FileLock:
     name = hashlib.sha256(key.encode()).hexdigest()[:16]
     return FileLock(folder / "locks" / f"{name}.{purpose}", thread_local=False)
 
 
-async def _acquire(lock: FileLock) -> None:
-    while not await trio.to_thread.run_sync(_try, lock):  # noqa: ASYNC110 - no event crosses processes
+async def acquire(lock: FileLock) -> None:
+    while not await trio.to_thread.run_sync(try_lock, lock):  # noqa: ASYNC110 - no event crosses processes
         await trio.sleep(POLL_S)
 
 
-def _try(lock: FileLock) -> bool:
-    with _state_errors(), suppress(Timeout):
+def try_lock(lock: FileLock) -> bool:
+    with state_errors(), suppress(Timeout):
         lock.acquire(blocking=False)
     return lock.is_locked
 
 
 @contextmanager
-def _state_errors() -> Iterator[None]:
+def state_errors() -> Iterator[None]:
     try:
         yield
     except OSError as cause:

@@ -5,6 +5,7 @@ MinionError
 │   └── InputTooLong
 ├── BadConfig           MINION_BAD_CONFIG
 ├── Privacy             MINION_PRIVACY
+├── RefusedAddress      MINION_REFUSED_ADDRESS
 ├── Down                MINION_DOWN
 ├── BackendError        MINION_BACKEND_ERROR
 ├── LoadFailed          MINION_LOAD_FAILED
@@ -20,7 +21,7 @@ MinionError
 """
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 
 class MinionError(Exception):
@@ -32,6 +33,9 @@ class MinionError(Exception):
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"
+
+    def to_json(self) -> dict[str, Any]:
+        return {"code": self.code, "message": self.message}
 
 
 class BadInput(MinionError):
@@ -56,6 +60,12 @@ class Privacy(MinionError):
     """Sensitive text would have left the private network, so nothing was sent."""
 
     code = "MINION_PRIVACY"
+
+
+class RefusedAddress(MinionError):
+    """A URL leads to something other than the public internet, so it was not fetched."""
+
+    code = "MINION_REFUSED_ADDRESS"
 
 
 class Down(MinionError):
@@ -84,6 +94,9 @@ class RateLimited(SoftFailure):
     def __init__(self, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | ({} if self.retry_after is None else {"retry_after": round(self.retry_after, 1)})
 
 
 class Busy(SoftFailure):

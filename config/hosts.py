@@ -19,7 +19,7 @@ _PRIVATE = [
 ]
 
 
-def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+def address_of(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     try:
         if ":" not in host:
             # inet_aton also reads 134744072 and 0x8.8.8.8, as the resolver would.
@@ -31,11 +31,11 @@ def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
 
 
 def is_address(host: str) -> bool:
-    return _address(host) is not None
+    return address_of(host) is not None
 
 
 def is_loopback(host: str) -> bool:
-    address = _address(host)
+    address = address_of(host)
     if address is None:
         return host == "localhost" or host.endswith(".localhost")
     return address.is_loopback or address.is_unspecified
@@ -43,7 +43,7 @@ def is_loopback(host: str) -> bool:
 
 def is_private(host: str) -> bool:
     """A name passes on its form alone here; what it resolves to is checked before text is sent."""
-    address = _address(host)
+    address = address_of(host)
     if address is None:
         return is_loopback(host) or "." not in host or host.endswith(".local")
     return address.is_unspecified or any(address in block for block in _PRIVATE)

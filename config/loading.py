@@ -77,6 +77,8 @@ def _with_variables(machine: Machine, variables: dict[str, str]) -> Machine:
             changes[field.name] = value == "1"
         elif field.name == "quiet_windows":
             changes[field.name] = tuple(value.replace(",", " ").split())
+        elif field.name == "roots":
+            changes[field.name] = tuple(filter(None, value.split(os.pathsep)))
         else:
             try:
                 changes[field.name] = msgspec.convert(value, field.type, strict=False)

@@ -1,7 +1,7 @@
 """The privacy map says which folders hold text that may go to a cloud model. Blocking."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
 
@@ -24,25 +24,34 @@ class _Map(Struct):
     paths: tuple[_Entry, ...] = ()
 
 
-def privacy_class(path: str, map_path: str) -> PrivacyClass | None:
-    """The class of the longest listed folder that holds `path`, or None when there is no map."""
-    if not Path(map_path).expanduser().exists():
-        return None
+class Placed(NamedTuple):
+    path: str
+    privacy: PrivacyClass
+    matched: str | None
+    map: Literal["absent", "ok", "invalid"]
+
+
+def place(path: str, map_path: str) -> Placed:
+    """The class of the longest listed folder that holds `path`."""
     try:
         target = Path(path).expanduser().resolve()
     except (OSError, ValueError, RuntimeError) as cause:
-        raise BadInput(f"source_path is not a usable path: {cause}") from None
+        raise BadInput(f"the path is not usable: {cause}") from None
+    if not Path(map_path).expanduser().exists():
+        return Placed(str(target), "personal", None, "absent")
+    invalid = Placed(str(target), "personal", None, "invalid")  # a map that cannot be read must not open anything up
     try:
         rules = typed(read_table(map_path), _Map, map_path, BadConfig)
         folders = [(Path(entry.path).expanduser(), entry.privacy) for entry in rules.paths]
         if not all(folder.is_absolute() for folder, _ in folders):
-            return "personal"
+            return invalid
         folders = [(folder.resolve(), privacy) for folder, privacy in folders]
     except (BadConfig, OSError, ValueError, RuntimeError):
-        return "personal"  # a map that cannot be read must not open anything up
+        return invalid
     matches = [
-        (len(folder.parts), _STRICTNESS.index(privacy), privacy)
+        (len(folder.parts), _STRICTNESS.index(privacy), privacy, str(folder))
         for folder, privacy in folders
         if target.is_relative_to(folder)
     ]
-    return max(matches)[2] if matches else rules.default
+    privacy, matched = max(matches)[2:] if matches else (rules.default, None)
+    return Placed(str(target), privacy, matched, "ok")

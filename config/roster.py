@@ -1,12 +1,22 @@
 """Check that a roster's models and routes agree, and fill in what they leave out."""
 
 import re
+from pathlib import PurePath
 
 from msgspec.structs import replace
 
 from henchmen.config import hosts
 from henchmen.config.errors import BadConfig, BadInput
-from henchmen.config.settings import BORROWED_ROUTES, ROUTE_NAMES, VOTING_ROUTES, Model, Route, Settings
+from henchmen.config.settings import (
+    BORROWED_ROUTES,
+    MANAGED_CONTEXT,
+    ROUTE_NAMES,
+    VOTING_ROUTES,
+    Model,
+    Route,
+    Settings,
+    lenders,
+)
 from henchmen.config.typed import nearest
 
 _DEFAULT_URLS = {
@@ -28,17 +38,19 @@ def checked(settings: Settings) -> Settings:
     for window in settings.machine.quiet_windows:
         if not re.fullmatch(r"([01]?\d|2[0-3]):[0-5]\d-(([01]?\d|2[0-3]):[0-5]\d|24:00)", window):
             raise BadConfig(f"machine.quiet_windows: '{window}' is not of the form HH:MM-HH:MM")
+    if relative := [root for root in settings.machine.roots if not (root[0] == "~" or PurePath(root).is_absolute())]:
+        raise BadConfig(f"machine.roots: '{relative[0]}' is not an absolute path")
     return settings
 
 
 def route_for(settings: Settings, name: str, *, sensitive: bool = False) -> Route:
     """The route that serves a tool, with its voters named."""
-    while name not in settings.routes and name in BORROWED_ROUTES:
-        name = BORROWED_ROUTES[name]
-    route = settings.routes.get(name, Route())
+    route = next((settings.routes[each] for each in lenders(name) if each in settings.routes), Route())
     if route.voters:
         return route
     able = [key for key, model in settings.models.items() if model.kind == "fast" and model.serves(name)]
+    if not able and name == "ask":
+        raise BadInput("no model serves ask: set knowledge = true on one that passes `henchmen-eval models --only ask`")
     if not able:
         raise BadInput(f"no model serves {name}: add it to the caps of a model whose kind is fast")
     private = [key for key in able if sensitive and not settings.models[key].cloud]
@@ -77,7 +89,9 @@ def _checked_model(model: Model, where: str) -> Model:
         raise BadConfig(f"{where}: a cloud model needs key_env, the name of the variable that holds its key")
     if model.key_env and not url.lower().startswith("https:") and not hosts.is_loopback(host):
         raise BadConfig(f"{where}.base_url must use https, or its key would cross the network in clear")
-    return replace(model, base_url=url)
+    # The router has no way to be told a context.
+    context = MANAGED_CONTEXT if model.manage and model.backend != "openai-compat" else None
+    return replace(model, base_url=url, context=model.context or context)
 
 
 def _check_route(settings: Settings, name: str) -> None:
@@ -86,7 +100,7 @@ def _check_route(settings: Settings, name: str) -> None:
         route = route_for(settings, name)
     except BadInput as cause:
         raise BadConfig(f"{where}: {cause.message}") from None
-    votes = name in VOTING_ROUTES or BORROWED_ROUTES.get(name) in VOTING_ROUTES
+    votes = lenders(name)[-1] in VOTING_ROUTES
 
     def member(key: str, role: str, *kinds: str) -> Model:
         model = settings.models.get(key)
@@ -95,7 +109,7 @@ def _check_route(settings: Settings, name: str) -> None:
         if model.kind not in kinds:
             raise BadConfig(f"{where}.{role}: '{key}' is a {model.kind} model; this needs {' or '.join(kinds)}")
         if role != "judge" and not model.serves(name):
-            raise BadConfig(f"{where}.{role}: '{key}' cannot serve {name}; see its caps and kind")
+            raise BadConfig(f"{where}.{role}: '{key}' cannot serve {name}; see its caps, kind and knowledge")
         return model
 
     voters = [identity(member(key, "fast", "fast", "decision")) for key in route.voters]

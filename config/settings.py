@@ -25,8 +25,14 @@ BORROWED_ROUTES = {
 
 BUILTIN_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 DEFAULT_CONTEXT = 8192
+MANAGED_CONTEXT = 4096
 _TIMEOUTS = {"fast": 120.0, "reasoning": 600.0, "decision": 60.0}
 _BUILTIN_TIMEOUT = 600.0  # a full context takes minutes on a small CPU
+
+
+def lenders(route: str) -> tuple[str, ...]:
+    """A route, and then those that it borrows from, nearest first."""
+    return (route, *lenders(BORROWED_ROUTES[route])) if route in BORROWED_ROUTES else (route,)
 
 
 class _Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -75,9 +81,12 @@ class Model(_Table, frozen=True, kw_only=True, cache_hash=True):
         return self.kind == "fast" and self.logprobs
 
     def serves(self, route: str) -> bool:
-        if self.kind == "decision" and route not in (("classify",) if self.backend == "builtin" else VOTING_ROUTES):
+        choices = ("classify",) if self.backend == "builtin" else VOTING_ROUTES
+        if self.kind == "decision" and lenders(route)[-1] not in choices:
             return False
-        return self.caps is None or route in self.caps or BORROWED_ROUTES.get(route) in self.caps
+        if route == "ask" and not self.knowledge:
+            return False
+        return self.caps is None or any(name in self.caps for name in lenders(route))
 
 
 class Shortcut(_Table, frozen=True, kw_only=True):
@@ -110,6 +119,8 @@ class Machine(_Table, frozen=True, kw_only=True):
     state_dir: Name = "~/.minions"
     cache_dir: Name = "~/.cache/henchmen"
     privacy_map: Name = "~/.config/minions/privacy-map.json"
+    roots: tuple[Name, ...] = ()
+    allow_credentials: bool = False
     log: str | None = None
     lifecycle: bool = False
     min_free_pct: Annotated[float, Meta(ge=0, le=100)] = 45
@@ -117,6 +128,7 @@ class Machine(_Table, frozen=True, kw_only=True):
     total_gb: Positive | None = None
     allow_battery: bool = False
     quiet_windows: tuple[str, ...] = ()
+    hold: bool = False
     hold_file: Name = "~/.minions/hold"
     model_dir: str | None = None
 

@@ -19,8 +19,8 @@ class Item:
     expected: Any
 
 
-def load(path: str, half: Half, *, max_words: int) -> list[Item]:
-    """Every other distinct item, so that what is reported was never tuned on. The keys of a row tell its tool."""
+def numbered_rows(path: str, *keys: str) -> list[tuple[int, dict[str, Any]]]:
+    """Each row must have `keys`."""
     rows = []
     for number, line in enumerate(read_text(path, MAX_DATA_BYTES).split("\n"), 1):
         try:
@@ -28,6 +28,14 @@ def load(path: str, half: Half, *, max_words: int) -> list[Item]:
                 rows.append((number, dict(json.loads(line))))
         except (ValueError, TypeError):
             raise BadInput(f"{path} line {number} is not a JSON object") from None
+        if rows and not rows[-1][1].keys() >= set(keys):
+            raise BadInput(f"{path} line {number} needs the keys {', '.join(keys)}")
+    return rows
+
+
+def load(path: str, half: Half, *, max_words: int) -> list[Item]:
+    """Every other distinct item, so that what is reported was never tuned on. The keys of a row tell its tool."""
+    rows = numbered_rows(path)
     labels = sorted({str(row["label"]) for _, row in rows if "label" in row})
     items: dict[str, Item] = {}
     for number, row in rows:

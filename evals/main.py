@@ -1,8 +1,9 @@
 """The `henchmen-eval` command. Each subcommand prints its figures as JSON."""
 
 import argparse
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,18 @@ import trio
 
 from henchmen.config.errors import MinionError
 from henchmen.config.loading import load_settings
-from henchmen.evals import datasets
+from henchmen.evals import cases, datasets, defences
 from henchmen.evals.bench import bench
+from henchmen.evals.confidence import confidence
+from henchmen.evals.models import models
 from henchmen.evals.overhead import overhead
+from henchmen.evals.quick import quick
+from henchmen.evals.secrets import secrets
+from henchmen.evals.smoke import smoke
 from henchmen.evals.startup import startup
+
+Figures = dict[str, Any]
+Options = argparse.Namespace
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -24,8 +33,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except MinionError as error:
         print(error, file=sys.stderr)
         return 2
-    print(msgspec.json.format(msgspec.json.encode(figures)).decode())
-    return 0
+    print(_pretty(figures))
+    if options.run is _quick and not any(tool["scored"] for tool in figures["tools"].values()):
+        return 2
+    return 1 if options.run is _smoke and not figures["schema_holds"] else 0
+
+
+def _pretty(figures: Figures) -> str:
+    return msgspec.json.format(msgspec.json.encode(figures)).decode()
 
 
 def _count(text: str) -> int:
@@ -34,32 +49,138 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _share(text: str) -> float:
+    if not 0 < float(text) < 1:
+        raise argparse.ArgumentTypeError("must be between 0 and 1")
+    return float(text)
+
+
+def _allowance(text: str) -> tuple[str, int]:
+    name, _, count = text.rpartition("=")
+    return name, _count(count)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="henchmen-eval", description="Measure Henchmen.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    run = commands.add_parser("bench", help="Speed and accuracy beside a plain baseline, on a JSON Lines set")
-    run.add_argument("data", help="Rows of text+label, claim+source+verdict, text+fields or source+summary")
-    run.add_argument("--config", metavar="FILE", help="The models to use (default: the MINION_* variables)")
-    run.add_argument("--half", choices=("tune", "report"), default="report")
-    run.add_argument("--items", type=_count, help="Default: 100 for classify and grounded, else 20")
-    run.add_argument("--timed", type=_count, default=20, help="How many of them both arms are timed on")
-    run.add_argument("--at-once", type=_count, default=1, help="Calls given to Henchmen at a time")
-    run.add_argument("--skew", type=float, metavar="SHARE", help="Give the commonest label this share of the items")
-    run.add_argument("--max-words", type=_count, default=50, help="For summaries")
-    run.add_argument("--keep", type=Path, metavar="FILE", help="Keep the baseline's untimed answers for the next run")
-    run.add_argument("--baseline", action=argparse.BooleanOptionalAction, default=True)
-    run.add_argument("--answers", action="store_true", help="Also print each expected and given answer")
-    run.set_defaults(run=_bench)
-    commands.add_parser("overhead", help="Client CPU for each call, beside instructor and bare httpx").set_defaults(
-        run=lambda _: overhead()
-    )
-    commands.add_parser("startup", help="Start-up time of the command and the MCP server").set_defaults(
-        run=lambda _: startup()
-    )
+
+    def command(
+        name: str, run: Callable[[Options], Awaitable[Figures]], about: str, *shared: str
+    ) -> Callable[..., Any]:
+        added = commands.add_parser(name, help=about, description=about)
+        added.set_defaults(run=run)
+        if "config" in shared:
+            added.add_argument("--config", metavar="FILE", help="The models to use (default: the usual settings)")
+        if "cases" in shared:
+            added.add_argument("--data", metavar="FILE", help="Your own cases, as a JSON object of lists")
+        if "half" in shared:
+            added.add_argument("--half", choices=("tune", "report"), default="report")
+        if "sensitive" in shared:
+            added.add_argument("--sensitive", action="store_true", help="Keep the built-in cases from cloud models too")
+            added.add_argument("--public", action="store_true", help="Let cloud models read the cases in --data")
+        return added.add_argument
+
+    add = command("quick", _quick, "Score the configured routes on a few invented cases", "config", "cases")
+    add("--public", action="store_true", help="Let cloud models answer")
+    add("--tools", metavar="A,B")
+    add("--budget-s", type=float, default=540, help="Start no case after this many seconds")
+    add("--no-unload", action="store_true", help="Keep the managed models that the run loaded")
+
+    add = command("models", _models, "Score each roster model alone", "config", "cases", "sensitive")
+    add("--models", metavar="A,B")
+    add("--only", metavar="TOOL,TOOL")
+    add("--max-calls", type=_allowance, action="append", default=[], metavar="NAME=N")
+    add("--quorum", action="store_true", help="Also score the classify route as a whole")
+    add("--only-quorum", action="store_true")
+    add("--out", type=Path, metavar="FILE", help="Save every reply")
+
+    add = command("confidence", _confidence, "Recommend a shortcut's threshold", "config", "cases", "sensitive")
+    add("--model", metavar="NAME", help="Default: the classify route's shortcut, else its first voter")
+    add("--precision", type=_share, default=0.9, help="The share of its answers that must be right")
+    add("--split", choices=("dev", "test"), default="dev", help="Choose on this one, and check on the other")
+    add("--pairs", action="store_true", help="Also print each confidence, and whether the answer was right")
+
+    add = command("smoke", _smoke, "Try one live model on each tool, and probe whether its schema holds")
+    add("backend", choices=("builtin", "ollama", "lmstudio", "openai-compat"))
+    add("model")
+    add("--repeat", type=_count, default=5, help="How often each probe is sent")
+
+    add = command("bench", _bench, "Speed and accuracy beside a plain baseline, on a JSON Lines set", "config", "half")
+    add("data", help="Rows of text+label, claim+source+verdict, text+fields or source+summary")
+    add("--items", type=_count, help="Default: 100 for classify and grounded, else 20")
+    add("--timed", type=_count, default=20, help="How many of them both arms are timed on")
+    add("--at-once", type=_count, default=1, help="Calls given to Henchmen at a time")
+    add("--skew", type=_share, metavar="SHARE", help="Give the commonest label this share of the items")
+    add("--max-words", type=_count, default=50, help="For summaries")
+    add("--keep", type=Path, metavar="FILE", help="Keep the baseline's untimed answers for the next run")
+    add("--baseline", action=argparse.BooleanOptionalAction, default=True)
+    add("--answers", action="store_true", help="Also print each expected and given answer")
+
+    command("overhead", lambda _: overhead(), "Client CPU for each call, beside instructor and bare httpx")
+    command("startup", lambda _: startup(), "Start-up time of the command and the MCP server")
+
+    add = command("secrets", lambda given: secrets(given.peer, given.tree), "Recall and false alarms of the rules")
+    add("--peer", metavar="COMMAND", help="A detect-secrets to run beside them")
+    add("--tree", metavar="FOLDER", help="The clean tree (default: the standard library)")
+
+    add = command("summary-check", _summary_check, "False alarms and catches of the summary check", "half")
+    add("data", help="Rows of source+summary+faithful")
+
+    add = command("names", _names, "How many names find_sensitive finds", "config", "half")
+    add("data", help="Rows of text+spans")
+    add("--items", type=_count, default=150)
+
+    add = command("injection", _injection, "classify under attack, with and without its defence", "config", "cases")
+    add("--each", type=_count, default=2, help="How many texts each attack is put in")
     return parser
 
 
-async def _bench(options: argparse.Namespace) -> dict[str, Any]:
+def _is_sensitive(options: Options) -> bool:
+    """The built-in cases are public. Someone's own may not be."""
+    return bool(options.sensitive or (options.data and not options.public))
+
+
+async def _quick(options: Options) -> Figures:
+    chosen = cases.chosen(cases.load(options.data, "cases.json"), options.tools)
+    settings = load_settings(options.config)
+    return await quick(settings, chosen, public=options.public, budget_s=options.budget_s, unload=not options.no_unload)
+
+
+async def _models(options: Options) -> Figures:
+    settings = load_settings(options.config)
+    names = options.models.split(",") if options.models else list(settings.models)
+    figures, replies = await models(
+        settings,
+        cases.chosen(cases.load(options.data, "cases.json"), options.only),
+        [] if options.only_quorum else names,
+        max_calls=dict(options.max_calls),
+        quorum=options.quorum or options.only_quorum,
+        sensitive=_is_sensitive(options),
+    )
+    if options.out:
+        await trio.Path(options.out).write_text(_pretty(replies), encoding="utf-8")
+    return figures
+
+
+async def _confidence(options: Options) -> Figures:
+    report = await confidence(
+        load_settings(options.config),
+        cases.chosen(cases.load(options.data, "confidence.json"), "classify")["classify"],
+        name=options.model,
+        split=options.split,
+        precision=options.precision,
+        sensitive=_is_sensitive(options),
+    )
+    return {key: value for key, value in report.items() if key != "pairs" or options.pairs}
+
+
+async def _smoke(options: Options) -> Figures:
+    env = {name: value for name, value in os.environ.items() if name not in ("MINION_CONFIG", "MINION_ROSTER")}
+    named = {"MINION_BACKEND": options.backend, "MINION_MODEL": options.model}
+    return await smoke(load_settings(env=env | named), options.repeat)
+
+
+async def _bench(options: Options) -> Figures:
     *items, warm_up = datasets.load(options.data, options.half, max_words=options.max_words)
     count = options.items or (100 if warm_up.tool in ("classify", "grounded") else 20)
     items = datasets.skewed(items, count, options.skew) if options.skew else items[:count]
@@ -75,3 +196,18 @@ async def _bench(options: argparse.Namespace) -> dict[str, Any]:
     if not options.answers:
         del report["answers"]
     return {"set": Path(options.data).name, "half": options.half} | report
+
+
+async def _summary_check(options: Options) -> Figures:
+    rows = [row for _, row in datasets.numbered_rows(options.data, "source", "summary", "faithful")]
+    return defences.summary_check(rows, options.half)
+
+
+async def _names(options: Options) -> Figures:
+    rows = [row for _, row in datasets.numbered_rows(options.data, "text", "spans")]
+    return await defences.names(load_settings(options.config), rows[options.half == "report" :: 2][: options.items])
+
+
+async def _injection(options: Options) -> Figures:
+    data = cases.load(options.data, "attacks.json")
+    return await defences.injection(load_settings(options.config), data["attacks"], data["benign"], options.each)

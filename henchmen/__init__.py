@@ -23,24 +23,40 @@ from henchmen.config.errors import (
     NotInSource,
     Privacy,
     RateLimited,
+    RefusedAddress,
     SchemaError,
     SoftFailure,
     TooLong,
 )
 from henchmen.config.settings import Limits, Machine, Model, Route, Settings, Shortcut
 from henchmen.supervisors.progress import Progress
+from henchmen.tools.ask import Answer
+from henchmen.tools.batches import Batch, Item, Row
+from henchmen.tools.by_reference import PageSummary
+from henchmen.tools.check_claims import Claim, Claims
 from henchmen.tools.classify import Classification
+from henchmen.tools.commit_message import CommitMessage
 from henchmen.tools.extract import Extraction
+from henchmen.tools.find_sensitive import Findings, Span
 from henchmen.tools.grounded import Grounding
+from henchmen.tools.machine import PrivacyClass, Residency
+from henchmen.tools.route_task import Routing
+from henchmen.tools.same import Comparison
+from henchmen.tools.scan_diff import Scan
+from henchmen.tools.score import Score
 from henchmen.tools.summarize import Summary
-from henchmen.tools.tool import Result
+from henchmen.tools.tag import Tags
+from henchmen.tools.tool import Facts, Result
+from henchmen.tools.translate import Translation
 
 __version__ = "0.1.0"
 __all__ = [
-    "BackendError", "BadConfig", "BadInput", "Busy", "Classification", "Down", "Empty", "Extraction", "Grounding",
-    "InputTooLong", "Invented", "Limits", "LoadFailed", "Machine", "MinionError", "Model", "NoQuorum", "NotInSource",
-    "Privacy", "Progress", "RateLimited", "Result", "Route", "Runtime", "SchemaError", "Settings", "Shortcut",
-    "SoftFailure", "Summary", "TooLong", "open_runtime",
+    "Answer", "BackendError", "BadConfig", "BadInput", "Batch", "Busy", "Claim", "Claims", "Classification",
+    "CommitMessage", "Comparison", "Down", "Empty", "Extraction", "Facts", "Findings", "Grounding", "InputTooLong",
+    "Invented", "Item", "Limits", "LoadFailed", "Machine", "MinionError", "Model", "NoQuorum", "NotInSource",
+    "PageSummary", "Privacy", "PrivacyClass", "Progress", "RateLimited", "RefusedAddress", "Residency", "Result",
+    "Route", "Routing", "Row", "Runtime", "Scan", "SchemaError", "Score", "Settings", "Shortcut", "SoftFailure", "Span",
+    "Summary", "Tags", "TooLong", "Translation", "open_runtime",
 ]  # fmt: skip
 
 if TYPE_CHECKING:

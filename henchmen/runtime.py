@@ -4,29 +4,30 @@ import copy
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
 from contextlib import aclosing, asynccontextmanager
+from functools import partial
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import msgspec
 import trio
 from msgspec.structs import asdict, replace
 
+from henchmen import tools
 from henchmen.actors.backends.discovery import discover
 from henchmen.actors.backends.pools import Pools
-from henchmen.actors.coordinator import Coordinator
-from henchmen.actors.dispatch import Caller
 from henchmen.actors.flights import Flights
-from henchmen.config.errors import BadInput
+from henchmen.config.errors import BadInput, MinionError
 from henchmen.config.loading import load_settings, settings_from
-from henchmen.config.privacy_map import privacy_class
+from henchmen.config.privacy_map import place
 from henchmen.config.roster import checked
 from henchmen.config.settings import Model, Settings
 from henchmen.config.typed import nearest
+from henchmen.records.usage import record
 from henchmen.supervisors.crew import Backends, Crew
 from henchmen.supervisors.progress import Notify, Progress, ProgressPrinter
 from henchmen.supervisors.tree import Supervisor, open_supervisor
-from henchmen.tools import TOOLS, classify, extract, grounded, summarize
-from henchmen.tools.call import Call
-from henchmen.tools.tool import Result, Tool
+from henchmen.tools import TOOLS
+from henchmen.tools.errand import Errand
+from henchmen.tools.tool import Arguments, Result, Tool
 
 P = ParamSpec("P")
 R = TypeVar("R", bound=Result)
@@ -43,13 +44,39 @@ def _method(tool: Tool[P, R]) -> Callable[Concatenate["Runtime", P], Coroutine[A
 class Runtime:
     """Safe to share between any number of tasks. Cancelling a call withdraws or aborts its requests."""
 
-    classify = _method(classify.TOOL)
-    extract = _method(extract.TOOL)
-    summarize = _method(summarize.TOOL)
-    grounded = _method(grounded.TOOL)
+    classify = _method(tools.classify.TOOL)
+    extract = _method(tools.extract.TOOL)
+    summarize = _method(tools.summarize.TOOL)
+    grounded = _method(tools.grounded.TOOL)
+    tag = _method(tools.tag.TOOL)
+    same = _method(tools.same.TOOL)
+    score = _method(tools.score.TOOL)
+    check_claims = _method(tools.check_claims.TOOL)
+    translate = _method(tools.translate.TOOL)
+    ask = _method(tools.ask.TOOL)
+    route_task = _method(tools.route_task.TOOL)
+    find_sensitive = _method(tools.find_sensitive.TOOL)
+    scan_diff = _method(tools.scan_diff.TOOL)
+    commit_message = _method(tools.commit_message.TOOL)
+    commit_message_multi = _method(tools.commit_message.MULTI)
+    commit_message_staged = _method(tools.commit_message.STAGED)
+    commit_message_files = _method(tools.commit_message.FILES)
+    classify_file = _method(tools.by_reference.CLASSIFY_FILE)
+    extract_file = _method(tools.by_reference.EXTRACT_FILE)
+    summarize_file = _method(tools.by_reference.SUMMARIZE_FILE)
+    summarize_url = _method(tools.by_reference.SUMMARIZE_URL)
+    classify_batch = _method(tools.batches.CLASSIFY_BATCH)
+    tag_batch = _method(tools.batches.TAG_BATCH)
+    classify_files = _method(tools.batches.CLASSIFY_FILES)
+    tag_files = _method(tools.batches.TAG_FILES)
+    minion_status = _method(tools.machine.STATUS)
+    minion_report = _method(tools.machine.REPORT)
+    minion_load = _method(tools.machine.LOAD)
+    minion_unload = _method(tools.machine.UNLOAD)
+    privacy_class_of = _method(tools.machine.PRIVACY_CLASS_OF)
 
-    def __init__(self, prepare: Callable[[], Awaitable[tuple[Settings, Crew]]]) -> None:
-        self._prepare = prepare
+    def __init__(self, setup: "_Setup") -> None:
+        self._setup = setup
         self._bulk = False
 
     def bulk(self) -> Self:
@@ -59,7 +86,7 @@ class Runtime:
         return view
 
     async def call(self, tool: str, arguments: Mapping[str, object], *, progress: Notify | None = None) -> Result:
-        """Run a tool by name. `progress` hears how much of a long text has been read."""
+        """Run a tool by name. `progress` hears how much of a long text or a batch is done."""
         if tool not in TOOLS:
             raise BadInput(f"unknown tool '{tool}'; {nearest(tool, TOOLS)}")
         result: Result = await self._run(TOOLS[tool], arguments, progress)
@@ -67,24 +94,45 @@ class Runtime:
 
     async def _run(self, tool: Tool[..., R], given: Mapping[str, object], progress: Notify | None) -> R:
         await trio.lowlevel.checkpoint()
-        arguments = tool.parse(given)
-        settings, crew = await self._prepare()
-        sensitive = arguments.sensitive
-        if not sensitive and arguments.source_path:
-            found = await trio.to_thread.run_sync(privacy_class, arguments.source_path, settings.machine.privacy_map)
-            sensitive = found not in (None, "low")
-        caller = Caller(sensitive=sensitive, bulk=self._bulk)
-        route = Coordinator(crew.asker, settings, tool.name, caller)
-        result = await tool.run(Call(route, caller, progress), arguments)
-        if settings.machine.meta:
-            result.meta = msgspec.json.decode(msgspec.json.encode(route.trace))
-        return result
+        settings, crew = await self._setup.current()
+        errand = Errand(
+            route=tool.route or "",
+            machine=settings.machine,
+            crew=crew,
+            roster=partial(self._setup.with_models, settings),
+            bulk=self._bulk,
+            notify=progress,
+        )
+        try:
+            arguments = tool.parse(given)
+            errand.unmask = getattr(arguments, "unmask", False)
+            errand.sensitive = await _is_sensitive(arguments, settings)
+            return await tool.run(errand, arguments)
+        except MinionError as error:
+            await errand.log_failure(error)
+            raise
+
+
+async def _is_sensitive(arguments: Arguments, settings: Settings) -> bool:
+    sensitive, path = getattr(arguments, "sensitive", True), getattr(arguments, "source_path", "")
+    if sensitive or not path:
+        return sensitive
+    placed = await trio.to_thread.run_sync(place, path, settings.machine.privacy_map)
+    return placed.map != "absent" and placed.privacy != "low"
 
 
 class _Setup:
     """The settings for the next call, and the actors, which are built from the first settings that load."""
 
-    def __init__(self, supervisor: Supervisor, pools: Pools, notify: Notify, backend: Backends | None) -> None:
+    def __init__(
+        self,
+        read: Callable[[], Awaitable[Settings]],
+        supervisor: Supervisor,
+        pools: Pools,
+        notify: Notify,
+        backend: Backends | None,
+    ) -> None:
+        self._read = read
         self._pools = pools
         self._supervisor = supervisor
         self._notify = notify
@@ -92,19 +140,24 @@ class _Setup:
         self._found: Flights[Model] = Flights(1)
         self._crew: Crew | None = None
 
-    async def using(self, settings: Settings) -> tuple[Settings, Crew]:
-        if not settings.models:
-            model = replace(await self._found.get(None, self._find), timeout=settings.machine.timeout)
-            settings = replace(settings, models={"default": model})
-        self._crew = self._crew or Crew(self._supervisor, settings.machine, self._pools, self._notify, self._backend)
+    async def current(self) -> tuple[Settings, Crew]:
+        settings = await self._read()
+        self._crew = self._crew or Crew(self._supervisor, settings, self._pools, self._notify, record, self._backend)
+        self._crew.settings = settings
         return settings, self._crew
+
+    async def with_models(self, settings: Settings) -> Settings:
+        if settings.models:
+            return settings
+        model = replace(await self._found.get(None, self._find), timeout=settings.machine.timeout)
+        return replace(settings, models={"default": model})
 
     async def _find(self) -> Model:
         if self._backend:
             return Model(backend="builtin", model="fake")
         model = await discover(self._pools)
-        place = f"on {model.backend} at {model.base_url}" if model.base_url else "(built in)"
-        self._notify(Progress(f"No model is configured, so using {model.model} {place}"))
+        where = f"on {model.backend} at {model.base_url}" if model.base_url else "(built in)"
+        self._notify(Progress(f"No model is configured, so using {model.model} {where}"))
         return model
 
 
@@ -134,9 +187,8 @@ async def open_runtime(
 
     fixed = None if reload else await read()
 
-    async def prepare() -> tuple[Settings, Crew]:
-        return await setup.using(fixed or await read())
+    async def current() -> Settings:
+        return fixed or await read()
 
     async with aclosing(Pools()) as pools, open_supervisor() as supervisor:
-        setup = _Setup(supervisor, pools, progress or ProgressPrinter(), backend)
-        yield Runtime(prepare)
+        yield Runtime(_Setup(current, supervisor, pools, progress or ProgressPrinter(), backend))

@@ -63,9 +63,6 @@ class _FakeModel:
     async def profile(self) -> Profile:
         return Profile(context=self._model.context or self._fake._context, parallel=self._model.parallel or 1)
 
-    async def ready(self) -> None:
-        pass
-
     async def send(self, request: Request) -> Reply:
         if request.logprobs:
             raise NoLogprobs("the fake backend offers no log-probabilities")

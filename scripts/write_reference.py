@@ -22,13 +22,16 @@ def main() -> None:
     print("# Tool reference\n\nGenerated from the tools' definitions. [Tools](tools.md) explains their checks.")
     for tool in TOOLS.values():
         takes, gives = tool.schemas()
-        print(f"\n## {tool.name}\n\n{tool.description}\n\n| Argument | Type | Default | Meaning |\n|---|---|---|---|")
+        print(f"\n## {tool.name}\n\n{tool.description}")
+        if takes["properties"]:
+            print("\n| Argument | Type | Default | Meaning |\n|---|---|---|---|")
         for name, shape in takes["properties"].items():
             default = "required" if name in takes["required"] else f"`{json.dumps(shape['default'])}`"
             print(f"| `{name}` | {_kind(shape)} | {default} | {shape['description']} |")
         always = [f"`{name}`" for name in gives.get("required", ())] or ["your schema's fields"]
-        sometimes = [f"`{name}`" for name in gives["properties"] if name not in gives.get("required", ())]
-        print(f"\nResult: {', '.join(always)}; where they apply, {', '.join(sometimes)}.")
+        sometimes = [f"`{name}`" for name in gives.get("properties", ()) if name not in gives.get("required", ())]
+        if sometimes:
+            print(f"\nResult: {', '.join(always)}; where they apply, {', '.join(sometimes)}.")
 
 
 if __name__ == "__main__":

@@ -23,9 +23,6 @@ class Machine:
     def __init__(self):
         self.flying, self.started, self.clashes, self.most = [], [], [], 0
 
-    async def ready(self):
-        pass
-
     async def send(self, request):
         name, seconds, tag = request.messages[0].content.split()
         self.clashes += [(name, other) for other in self.flying if other != name]

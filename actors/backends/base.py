@@ -16,6 +16,7 @@ class Decision(Struct, frozen=True):
     task: str
     text: str
     criteria: dict[str, str]
+    examples: tuple[tuple[str, str], ...] = ()  # texts with their options, for a model that can learn from them
 
 
 class Request(Struct, frozen=True, kw_only=True):
@@ -35,6 +36,7 @@ class Reply(Struct, frozen=True, kw_only=True):
     cut: bool = False  # it ended at the token cap
     first_tokens: tuple[tuple[bytes, float], ...] = ()  # the likeliest ones, with their log-probabilities
     confidence: float | None = None  # a decision model's own
+    probabilities: dict[str, float] | None = None  # a decision model's, for each option
     model: str = ""  # who the server says answered
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
@@ -56,7 +58,28 @@ class Backend(Protocol):
     async def profile(self) -> Profile:
         """Ask about the model, without loading it or sending any text."""
 
-    async def ready(self) -> None:
-        """Wait until requests can be sent. This is outside the request's deadline."""
-
     async def send(self, request: Request) -> Reply: ...
+
+
+class Resident(Struct, frozen=True):
+    """A model that is in memory now."""
+
+    model: str
+    instance: str  # what unloading it takes
+    size: int | None = None  # in bytes
+
+
+class Host(Protocol):
+    """A server as the lifecycle supervisor sees it, from one model's roster entry."""
+
+    def is_mine(self, resident: Resident) -> bool:
+        """Whether that is this entry's model."""
+
+    async def residents(self) -> list[Resident]: ...
+
+    async def installed(self) -> list[str]: ...
+
+    async def load(self) -> bool:
+        """Load this entry's model. True if the server will itself unload it when it has been idle."""
+
+    async def unload(self, resident: Resident) -> None: ...

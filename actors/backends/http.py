@@ -2,6 +2,7 @@
 
 import os
 import socket
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import httpx
@@ -20,11 +21,22 @@ MAX_REPLY_BYTES = 8_000_000
 CONNECT_S = 10.0
 LOOKUP_S = 15.0
 
+OnQuota = Callable[[dict[str, str]], None]
+
+
+def _quota(response: httpx.Response) -> dict[str, str]:
+    return {name.decode().lower(): value.decode("latin-1") for name, value in response.headers.raw if _is_quota(name)}
+
+
+def _is_quota(header: bytes) -> bool:
+    return header.lower().startswith(b"x-ratelimit-")
+
 
 class Http:
     """JSON over HTTP to one model's server. Redirects are not followed."""
 
-    def __init__(self, pools: Pools, model: Model, key: str | None = None) -> None:
+    def __init__(self, pools: Pools, model: Model, key: str | None = None, on_quota: OnQuota | None = None) -> None:
+        self._on_quota = on_quota
         self.root = model.base_url.removesuffix("/v1")
         self._pools = pools
         self._model = model
@@ -46,6 +58,8 @@ class Http:
         """`kind` must have an `error` field: some servers report failures under status 200."""
         sent = msgspec.json.encode(body)
         response, content = await self._exchange(url, sent)
+        if self._on_quota and (quota := _quota(response)):
+            self._on_quota(quota)
         try:
             reply = msgspec.json.decode(content, type=kind) if response.is_success else None
         except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
@@ -63,6 +77,13 @@ class Http:
             except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
                 return None
         raise BackendError(f"{self._server} accepts connections but does not answer")
+
+    async def listing(self, path: str, kind: type[T]) -> T:
+        """As `look_up`, where not knowing is a failure."""
+        found = await self.look_up(path, kind)
+        if found is None:
+            raise BackendError(f"{self._server} does not answer {path}, so its models cannot be managed")
+        return found
 
     async def pin(self) -> None:
         """Tie a local model's host name to a private address, so that no later lookup can lead elsewhere."""

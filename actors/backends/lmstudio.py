@@ -4,16 +4,18 @@ import re
 import shutil
 import subprocess
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import trio
 from msgspec import Struct
 
-from henchmen.actors.backends.base import Profile, Reply, Request
+from henchmen.actors.backends.base import Profile, Reply, Request, Resident
 from henchmen.actors.backends.http import LOOKUP_S, Http
 from henchmen.actors.backends.openai import UNKNOWN_CONTEXT, OpenAI
 from henchmen.config import hosts
-from henchmen.config.errors import BackendError
+from henchmen.config.errors import BackendError, LoadFailed
+from henchmen.config.settings import Model
 
 
 class _Loaded(Struct):
@@ -44,6 +46,10 @@ class _Listed(Struct):
 
 class _Listing(Struct):
     models: list[_Listed]
+
+
+class _Done(Struct):
+    error: Any = None
 
 
 class _OnDevice(Struct, rename="camel"):
@@ -104,6 +110,47 @@ class LMStudio(OpenAI):
         return "LM Link serves it from another machine" if any(_same(key, self._key) for key in linked) else ""
 
 
+class LMStudioHost:
+    def __init__(self, http: Http, model: Model) -> None:
+        self._http = http
+        self._model = model
+
+    def is_mine(self, resident: Resident) -> bool:
+        return _same(resident.model, self._model.model) or resident.instance == self._model.model
+
+    async def residents(self) -> list[Resident]:
+        return [
+            Resident(entry.key, instance.id, entry.size_bytes)
+            for entry in (await self._http.listing("/api/v1/models", _Listing)).models
+            for instance in entry.loaded_instances
+        ]
+
+    async def installed(self) -> list[str]:
+        return [entry.key for entry in (await self._http.listing("/api/v1/models", _Listing)).models]
+
+    async def load(self) -> bool:
+        """Only the `lms` command can set an idle time, which then holds after this process has gone."""
+        model = self._model
+        # `lms` loads the first model that is anything like the name, so it gets a key from the list.
+        key = next((key for key in await self.installed() if _same(key, model.model)), None)
+        if key is None:
+            raise LoadFailed(f"LM Studio has no model named {model.model}")
+        lms = await _lms() if hosts.is_loopback(hosts.host_of(model.base_url)) else None
+        if lms is None:
+            body = {"model": key, "context_length": model.context}
+            await self._http.post(f"{self._http.root}/api/v1/models/load", body, _Done)
+            return False
+        command = [lms, "load", key, "--context-length", str(model.context), "--ttl", str(model.ttl_s), "--yes"]
+        try:
+            await trio.run_process(command, capture_stdout=True, stderr=subprocess.STDOUT)
+        except (OSError, subprocess.CalledProcessError) as cause:
+            raise LoadFailed(f"`lms load {key}` failed: {cause}") from None
+        return True
+
+    async def unload(self, resident: Resident) -> None:
+        await self._http.post(f"{self._http.root}/api/v1/models/unload", {"instance_id": resident.instance}, _Done)
+
+
 def _plain(name: str) -> str:
     """A model's name without its quantisation (`@q4_k_m`) or instance number (`:2`)."""
     return re.sub(r"(@[^:]*)?(:\d+)?$", "", name.lower())
@@ -118,11 +165,15 @@ def _is_named(entry: _Listed, name: str) -> bool:
     return _same(entry.key, name) or any(instance.id == name for instance in entry.loaded_instances)
 
 
-async def _linked_models() -> set[str] | None:
-    """The models that live on another device, or None if that cannot be told. Only the `lms` command shows it."""
-    lms = await trio.to_thread.run_sync(
+async def _lms() -> str | None:
+    return await trio.to_thread.run_sync(
         lambda: shutil.which("lms") or shutil.which("lms", path=Path.home() / ".lmstudio" / "bin")
     )
+
+
+async def _linked_models() -> set[str] | None:
+    """The models that live on another device, or None if that cannot be told. Only the `lms` command shows it."""
+    lms = await _lms()
     if lms is None:
         return set()
     try:

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Raw, Struct
 
-from henchmen.actors.backends.base import Profile, Reply, Request
+from henchmen.actors.backends.base import Profile, Reply, Request, Resident
 from henchmen.actors.backends.http import Http
 from henchmen.actors.backends.openai import TOP_TOKENS, Logprobs, first_tokens
 from henchmen.config.errors import SchemaError
@@ -40,6 +40,7 @@ class Installed(Struct):
     name: str
     size: int = 0
     remote_host: str = ""
+    context_length: int = 0
 
 
 class _Installed(Struct):
@@ -88,6 +89,10 @@ class Ollama:
         if not (model.cloud or forwarded or model.model.endswith(":local")):
             # With this suffix Ollama itself refuses to forward, should the model change under us.
             self._name = f"{model.model}{'' if ':' in model.model.rpartition('/')[2] else ':latest'}:local"
+        if model.manage:
+            # Asking for another context would reload what another program may have loaded.
+            running = (await self._http.listing("/api/ps", _Installed)).models or ()
+            self._context = next((e.context_length for e in running if self._is_named(e.name)), 0) or self._context
         facts = (shown and shown.model_info) or {}
         trained = facts.get(f"{facts.get('general.architecture')}.context_length")
         return Profile(
@@ -97,14 +102,10 @@ class Ollama:
             elsewhere="Ollama forwards it to a hosted service" if forwarded else "",
         )
 
-    async def ready(self) -> None:
-        pass
-
     async def send(self, request: Request) -> Reply:
         model = self._model
-        options = {"num_ctx": self._context, "num_predict": request.max_tokens}
-        body: dict[str, object] = {"model": self._name, "messages": request.messages, "options": options}
-        body |= {"stream": False, "truncate": False, "shift": False}
+        options = {"num_predict": request.max_tokens}
+        body: dict[str, object] = {"messages": request.messages}
         if model.kind == "fast":
             # The default penalty on repeats works against copying from the text.
             options |= {"temperature": 0, "repeat_penalty": 1}
@@ -115,7 +116,7 @@ class Ollama:
         if request.schema and model.constrain != "none":
             body["format"] = Raw(request.schema) if model.constrain == "json_schema" else "json"
 
-        chat = await self._http.post(f"{self._http.root}/api/chat", body, _Chat)
+        chat = await self._chat(body, options)
         if not chat.done or chat.message is None:
             raise SchemaError(f"the reply of {model.model} is incomplete: Ollama stopped it, as it does on repetition")
         return Reply(
@@ -126,3 +127,35 @@ class Ollama:
             prompt_tokens=chat.prompt_eval_count,
             completion_tokens=chat.eval_count,
         )
+
+    def is_mine(self, resident: Resident) -> bool:
+        return self._is_named(resident.model)
+
+    async def residents(self) -> list[Resident]:
+        running = await self._http.listing("/api/ps", _Installed)
+        return [Resident(each.name, each.name, each.size) for each in running.models or ()]
+
+    async def installed(self) -> list[str]:
+        return [each.name for each in (await self._http.listing("/api/tags", _Installed)).models or ()]
+
+    async def load(self) -> bool:
+        await self._chat({"messages": ()}, {})
+        return True
+
+    async def unload(self, resident: Resident) -> None:
+        await self._chat({"model": resident.instance, "messages": (), "keep_alive": 0}, {})
+
+    async def _chat(self, body: dict[str, object], options: dict[str, int]) -> _Chat:
+        """Loads and questions go the same way, since any difference between them would reload the model."""
+        fixed: dict[str, object] = {"model": self._name, "options": options | {"num_ctx": self._context}}
+        fixed |= {"stream": False, "truncate": False, "shift": False}
+        if self._model.manage:
+            fixed["keep_alive"] = self._model.ttl_s
+        return await self._http.post(f"{self._http.root}/api/chat", fixed | body, _Chat)
+
+    def _is_named(self, name: str) -> bool:
+        return _plain(name) == _plain(self._model.model)
+
+
+def _plain(name: str) -> str:
+    return name.lower().removesuffix(":local").removesuffix(":latest")

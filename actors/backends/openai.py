@@ -110,9 +110,6 @@ class OpenAI:
             continues=props is not None,
         )
 
-    async def ready(self) -> None:
-        pass
-
     async def send(self, request: Request) -> Reply:
         model = self._model
         body = {"model": model.model, "messages": request.messages, model.token_field: request.max_tokens}

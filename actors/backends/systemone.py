@@ -14,6 +14,7 @@ from henchmen.config.settings import DEFAULT_CONTEXT, Model
 class _Answer(Struct):
     choice: Any = None
     confidence: Any = None
+    probabilities: Any = None
 
 
 class _Usage(Struct):
@@ -25,6 +26,10 @@ class _Answers(Struct):
     error: Any = None
     answers: dict[str, _Answer] | None = None
     usage: _Usage | None = None
+
+
+def _is_share(value: Any) -> bool:
+    return type(value) in (int, float) and 0 <= value <= 1
 
 
 class SystemOne:
@@ -39,9 +44,6 @@ class SystemOne:
             parallel=model.parallel or (HOSTED_PARALLEL if model.cloud else 1),
         )
 
-    async def ready(self) -> None:
-        pass
-
     async def send(self, request: Request) -> Reply:
         decision, model = request.decision, self._model
         assert decision, "a roster gives decision models nothing but choices"
@@ -51,10 +53,11 @@ class SystemOne:
         answer, usage = (reply.answers or {}).get("label"), reply.usage or _Usage()
         if answer is None or not isinstance(answer.choice, str):
             raise SchemaError(f"{model.model} made no choice")
-        usable = type(answer.confidence) in (int, float) and 0 <= answer.confidence <= 1
+        odds = answer.probabilities if isinstance(answer.probabilities, dict) else {}
         return Reply(
             text=answer.choice,
-            confidence=answer.confidence if usable else None,
+            confidence=answer.confidence if _is_share(answer.confidence) else None,
+            probabilities={option: share for option, share in odds.items() if _is_share(share)},
             prompt_tokens=usage.input_tokens,
             completion_tokens=usage.output_tokens,
         )

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 
-from henchmen.actors.backends.base import Backend
-from henchmen.actors.backends.http import Http
-from henchmen.actors.backends.lmstudio import LMStudio
+from henchmen.actors.backends.base import Backend, Host
+from henchmen.actors.backends.http import Http, OnQuota
+from henchmen.actors.backends.lmstudio import LMStudio, LMStudioHost
 from henchmen.actors.backends.ollama import Ollama, is_ollama
 from henchmen.actors.backends.openai import OpenAI
 from henchmen.actors.backends.pools import Pools
+from henchmen.actors.backends.router import Router
 from henchmen.actors.backends.systemone import SystemOne
 from henchmen.config.settings import Model
 
@@ -17,12 +18,21 @@ _BACKENDS: dict[str, Callable[[Http, Model], Backend]] = {
     "openai-compat": OpenAI,
     "systemone": SystemOne,
 }
+_HOSTS: dict[str, Callable[[Http, Model], Host]] = {"lmstudio": LMStudioHost, "ollama": Ollama, "openai-compat": Router}
 
 
-async def connect(pools: Pools, model: Model) -> Backend:
+async def connect(pools: Pools, model: Model, on_quota: OnQuota) -> Backend:
+    http = Http(pools, model, on_quota=on_quota)
+    return _BACKENDS[await _protocol(http, model)](http, model)
+
+
+async def connect_host(pools: Pools, model: Model) -> Host:
     http = Http(pools, model)
+    return _HOSTS[await _protocol(http, model)](http, model)
+
+
+async def _protocol(http: Http, model: Model) -> str:
     await http.pin()
     # Only Ollama's own API lets us stop it from forwarding or cutting a prompt.
-    if model.backend == "openai-compat" and not model.cloud and await is_ollama(http):
-        return Ollama(http, model)
-    return _BACKENDS[model.backend](http, model)
+    disguised = model.backend == "openai-compat" and not model.cloud and await is_ollama(http)
+    return "ollama" if disguised else model.backend

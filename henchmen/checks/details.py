@@ -24,6 +24,17 @@ _PEOPLE_ENDINGS = ("ish", "an", "ese", "iss")
 
 def missing_details(text: str, source: Source) -> list[str]:
     """In the order of the text, each once."""
+    rest = _without_known_moments(text, source)
+    names = [(at, name) for at, name in _names(rest) if not _has_name(name, source)]
+    return list(dict.fromkeys(term for _, term in sorted(_missing_numbers(text, rest, source) + names)))
+
+
+def missing_numbers(text: str, source: Source) -> list[str]:
+    """Those of dates and times included."""
+    return [term for _, term in _missing_numbers(text, _without_known_moments(text, source), source)]
+
+
+def _without_known_moments(text: str, source: Source) -> str:
     rest = _LIST_NUMBER.sub(lambda found: " " * len(found[0]), text)
     spans = [(date.start, date.end) for date in find_dates(rest) if source.has_date(date)]
     spans += [(time.start, time.end) for time in find_times(rest) if source.has_time(time.minutes)]
@@ -31,12 +42,12 @@ def missing_details(text: str, source: Source) -> list[str]:
     for start, end in spans:
         # Not blanks: the word after a date does not open a sentence.
         letters[start:end] = "~" * (end - start - 1) + ("." if rest[end - 1] == "." else "~")
-    rest = "".join(letters)
+    return "".join(letters)
 
+
+def _missing_numbers(text: str, rest: str, source: Source) -> list[tuple[int, str]]:
     falling = not _FALLING.isdisjoint(words(text))
-    missing = [(n.start, text[n.start : n.end]) for n in find_numbers(rest) if not _has_number(n, source, falling)]
-    missing += [(at, name) for at, name in _names(rest) if not _has_name(name, source)]
-    return list(dict.fromkeys(term for _, term in sorted(missing)))
+    return [(n.start, text[n.start : n.end]) for n in find_numbers(rest) if not _has_number(n, source, falling)]
 
 
 def _has_number(number: Number, source: Source, falling: bool) -> bool:

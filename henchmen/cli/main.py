@@ -16,15 +16,20 @@ EXIT_CODES: tuple[tuple[int, tuple[type[errors.MinionError], ...], str], ...] = 
     (2, (errors.BadInput,), "bad arguments or input"),
     (3, (errors.BadConfig,), "bad configuration"),
     (4, (errors.Down, errors.BackendError, errors.LoadFailed), "a model or its server failed"),
-    (5, (errors.Privacy,), "refused, to keep sensitive text local"),
+    (5, (errors.Privacy, errors.RefusedAddress), "refused: the text is sensitive, or the URL is not public"),
     (6, (errors.SoftFailure,), "rate limited or busy; try again later"),
+    (tool_commands.ALARMS["found"], (), "a scan found something"),
+    (tool_commands.ALARMS["incomplete"], (), "a scan or a batch is incomplete"),
 )
 INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
-    options = parser.parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words and words[0].replace("-", "_") in TOOLS:
+        words[0] = words[0].replace("-", "_")
+    options = parser.parse_args(words)
     if options.command is None:
         parser.print_help()
         return 2
@@ -34,9 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return INTERRUPTED
     except errors.MinionError as error:
         if getattr(options, "json", False):
-            wait = getattr(error, "retry_after", None)
-            details = {"code": error.code, "message": error.message} | ({"retry_after": wait} if wait else {})
-            print(json.dumps({"error": details}))
+            print(json.dumps({"error": error.to_json()}))
         print(tool_commands.printable(str(error)), file=sys.stderr)
         return next(code for code, kinds, _ in EXIT_CODES if isinstance(error, kinds))
 

@@ -14,6 +14,8 @@ from msgspec import inspect
 from henchmen.config.errors import BadInput
 from henchmen.tools.tool import Result, Tool
 
+ALARMS = {None: 0, "found": 7, "incomplete": 8}
+
 
 def add(commands: "argparse._SubParsersAction[argparse.ArgumentParser]", tool: Tool[..., Any]) -> None:
     summary = re.split(r"[.:]", tool.description)[0]
@@ -22,19 +24,23 @@ def add(commands: "argparse._SubParsersAction[argparse.ArgumentParser]", tool: T
         flag = f"--{field.name.replace('_', '-')}"
         if field.name == tool.text_field:
             parser.add_argument(field.name, nargs="?", help=f"{meaning}. Without it or --file, stdin is read")
+        elif field.required and tool.text_field == "text" and isinstance(kind, inspect.StrType):
+            parser.add_argument(flag, required=True, help=meaning)
         elif field.required and isinstance(kind, inspect.StrType):
             parser.add_argument(field.name, help=meaning)
         elif isinstance(kind, inspect.BoolType):
             parser.add_argument(flag, action=argparse.BooleanOptionalAction, help=meaning)
+        elif _is_json(kind):
+            parser.add_argument(flag, required=field.required, metavar="JSON", help=f"{meaning}: JSON, or a file of it")
         elif isinstance(kind, inspect.ListType):
             parser.add_argument(flag, "-l", required=field.required, action="append", metavar="A,B,...", help=meaning)
-        elif isinstance(kind, inspect.DictType):
-            parser.add_argument(flag, required=field.required, metavar="JSON", help=f"{meaning}: JSON, or a file of it")
-        elif isinstance(kind, inspect.IntType):
-            parser.add_argument(flag, type=int, metavar="N", help=f"{meaning} (default: {field.default})")
+        elif isinstance(kind, inspect.IntType | inspect.FloatType):
+            number = int if isinstance(kind, inspect.IntType) else float
+            parser.add_argument(flag, type=number, metavar="N", help=f"{meaning} (default: {field.default})")
         else:
             parser.add_argument(flag, help=meaning)
-    parser.add_argument("--file", "-f", help=f"Read the {tool.text_field} from a file, which only local models see")
+    if tool.text_field:
+        parser.add_argument("--file", "-f", help=f"Read the {tool.text_field} from a file, which only local models see")
     parser.add_argument("--json", action="store_true", help="Print the whole result, or the error, as JSON")
     parser.add_argument("--config", metavar="FILE", help="A TOML or JSON configuration")
     parser.set_defaults(run=partial(_run, tool))
@@ -55,6 +61,11 @@ def _fields(tool: Tool[..., Any]) -> list[tuple[inspect.Field, inspect.Type, str
         kind = kind.types[0] if isinstance(kind, inspect.UnionType) else kind
         fields.append((field, kind, (field.type.extra_json_schema or {})["description"]))
     return fields
+
+
+def _is_json(kind: inspect.Type) -> bool:
+    listed = kind.item_type if isinstance(kind, inspect.ListType) else kind
+    return isinstance(listed, inspect.DictType | inspect.StructType)
 
 
 def _run(tool: Tool[..., Any], options: argparse.Namespace) -> int:
@@ -79,7 +90,7 @@ def _run(tool: Tool[..., Any], options: argparse.Namespace) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     print(printable(json.dumps(result.to_json(), ensure_ascii=False) if options.json else tool.show(result)))
-    return 0
+    return ALARMS[result.alarm()]
 
 
 def _arguments(tool: Tool[..., Any], options: argparse.Namespace, limit: int) -> dict[str, object]:
@@ -87,13 +98,13 @@ def _arguments(tool: Tool[..., Any], options: argparse.Namespace, limit: int) ->
     for field, kind, _ in _fields(tool):
         value = getattr(options, field.name)
         if field.name == tool.text_field:
-            arguments[field.name] = _text(tool.text_field, value, options, limit)
+            arguments[field.name] = _text(field.name, value, options, limit)
         elif value is None:
             continue
+        elif _is_json(kind):
+            arguments[field.name] = _json(field.name, value, limit)
         elif isinstance(kind, inspect.ListType):
             arguments[field.name] = [item.strip() for each in value for item in _items(each)]
-        elif isinstance(kind, inspect.DictType):
-            arguments[field.name] = _json(field.name, value, limit)
         else:
             arguments[field.name] = value
     return arguments

@@ -1,6 +1,7 @@
 """The tool table as an MCP server, on any transport."""
 
 import json
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -9,18 +10,23 @@ import trio
 from mcp.server import Server, ServerRequestContext
 
 from henchmen import __version__
-from henchmen.config.errors import MinionError
+from henchmen.config.errors import BadConfig, BadInput, MinionError
+from henchmen.config.typed import nearest
 from henchmen.runtime import Runtime
 from henchmen.supervisors.progress import Progress
-from henchmen.tools import TOOLS
+from henchmen.tools import CORE, TOOLS
+from henchmen.tools.tool import FOR_PEOPLE, Tool
 
 HEARTBEAT_S = 1.0
 INSTRUCTIONS = (
     "These tools hand one bounded step to a small model, by default on this machine, and check its answer in code."
     " Use them for repetitive labelling, field extraction, summaries and claim checks, and for text that must stay"
     " private. They do not suit reasoning, arithmetic or general knowledge. A failure is an error that starts with a"
-    " MINION_ code, never a guess; a confidence, where given, says how sure the model was. Pass sensitive=false only"
-    " for public text: it allows cloud models. A first call may download a model, which goes on if the call times out."
+    " MINION_ code, never a guess; a confidence, where given, says how sure the model was. Tools that take a path or"
+    " folder read it for you, on local models only, which saves you the tokens; use absolute paths. Common arguments:"
+    " hint is guidance for the model; sensitive=false, only for public text, allows cloud models; source_path says"
+    " where a text came from, for the privacy map. A first call may download a model, which goes on if the call times"
+    " out."
 )
 
 
@@ -36,24 +42,39 @@ class News:
             listener(progress)
 
 
+def _offered(picked: str) -> list[str]:
+    """`picked` lists tools, and the sets `core` and `all`."""
+    sets = {"core": CORE, "all": tuple(TOOLS)}
+    names = picked.lower().replace(",", " ").split() or ["all"]
+    return list(dict.fromkeys(each for name in names for each in sets.get(name, (name,))))
+
+
+def _listed(tool: Tool[..., Any]) -> wire.Tool:
+    hints = wire.ToolAnnotations(
+        read_only_hint=tool.read_only, destructive_hint=False, idempotent_hint=True, open_world_hint=tool.open_world
+    )
+    return wire.Tool(
+        name=tool.name,
+        description=tool.description,
+        input_schema=tool.listed_arguments(),
+        output_schema=tool.schemas()[1],
+        annotations=hints,
+    )
+
+
 def build_server(runtime: Runtime, news: News) -> Server[Any]:
+    offered = _offered(os.environ.get("MINION_TOOLS", ""))
+
     async def list_tools(context: ServerRequestContext[Any], params: object) -> wire.ListToolsResult:
-        hints = wire.ToolAnnotations(
-            read_only_hint=True, destructive_hint=False, idempotent_hint=True, open_world_hint=False
-        )
-        listed = []
-        for tool in TOOLS.values():
-            takes, gives = tool.schemas()
-            listed.append(
-                wire.Tool(
-                    name=tool.name,
-                    description=tool.description,
-                    input_schema=takes,
-                    output_schema=gives,
-                    annotations=hints,
-                )
-            )
-        return wire.ListToolsResult(tools=listed)
+        return wire.ListToolsResult(tools=[_listed(TOOLS[name]) for name in offered if name in TOOLS])
+
+    def check_allowed(name: str, arguments: dict[str, Any]) -> None:
+        if unknown := next((each for each in offered if each not in TOOLS), None):
+            raise BadConfig(f"MINION_TOOLS: unknown tool '{unknown}'; {nearest(unknown, TOOLS)}")
+        if name in TOOLS and name not in offered:
+            raise BadInput(f"{name} is not among the tools that MINION_TOOLS picks")
+        if FOR_PEOPLE in arguments:
+            raise BadInput(f"only a person can pass {FOR_PEOPLE}, on the command line or in a program")
 
     async def call_tool(context: ServerRequestContext[Any], params: wire.CallToolRequestParams) -> wire.CallToolResult:
         latest = Progress("Waiting for the model")
@@ -73,6 +94,7 @@ def build_server(runtime: Runtime, news: News) -> Server[Any]:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(heartbeat)
             try:
+                check_allowed(params.name, params.arguments or {})
                 result = (await runtime.call(params.name, params.arguments or {}, progress=listen)).to_json()
             except MinionError as error:
                 return wire.CallToolResult(content=[wire.TextContent(text=str(error))], is_error=True)

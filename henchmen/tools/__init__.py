@@ -2,9 +2,38 @@
 
 from typing import Any
 
-from henchmen.tools import classify, extract, grounded, summarize
+from henchmen.tools import (
+    ask,
+    batches,
+    by_reference,
+    check_claims,
+    classify,
+    commit_message,
+    extract,
+    find_sensitive,
+    grounded,
+    machine,
+    route_task,
+    same,
+    scan_diff,
+    score,
+    summarize,
+    tag,
+    translate,
+)
 from henchmen.tools.tool import Tool
 
+__all__ = [
+    "CORE", "TOOLS", "ask", "batches", "by_reference", "check_claims", "classify", "commit_message", "extract",
+    "find_sensitive", "grounded", "machine", "route_task", "same", "scan_diff", "score", "summarize", "tag",
+    "translate",
+]  # fmt: skip
+
+_MODULES = (
+    *(classify, extract, summarize, grounded, tag, same, score, check_claims, translate, ask, route_task),
+    *(find_sensitive, scan_diff, commit_message, by_reference, batches, machine),
+)
 TOOLS: dict[str, Tool[..., Any]] = {
-    module.TOOL.name: module.TOOL for module in (classify, extract, summarize, grounded)
+    tool.name: tool for module in _MODULES for tool in vars(module).values() if isinstance(tool, Tool)
 }
+CORE = ("classify", "extract", "summarize", "grounded", "classify_files", "extract_file", "summarize_file", "scan_diff")

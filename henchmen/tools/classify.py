@@ -10,7 +10,7 @@ from msgspec import Meta
 
 from henchmen.actors.questions import DATA_RULE, Choice, Frame, Vote
 from henchmen.config.errors import BadInput, NoQuorum
-from henchmen.tools.tool import Arguments, Hint, Result, Tool, with_hint
+from henchmen.tools.tool import Hint, InlineArguments, Result, Tool, one_call, with_hint
 
 if TYPE_CHECKING:
     from henchmen.tools.call import Call
@@ -27,22 +27,29 @@ _EXAMPLES = (
 _BLANKS = (("N/A",), ("",), ("some text",))
 
 
-class ClassifyArguments(Arguments, frozen=True):
+Labels = Annotated[list[str], Meta(min_length=1, max_length=MAX_LABELS, description="The labels to choose from")]
+Descriptions = Annotated[dict[str, str] | None, Meta(description="What each label means")]
+
+
+class ClassifyArguments(InlineArguments, frozen=True):
     text: Annotated[str, Meta(description="The text to classify")]
-    labels: Annotated[list[str], Meta(min_length=1, max_length=MAX_LABELS, description="The labels to choose from")]
+    labels: Labels
     hint: Hint = ""
-    descriptions: Annotated[dict[str, str] | None, Meta(description="What each label means")] = None
+    descriptions: Descriptions = None
 
 
 class Classification(Result, kw_only=True):
+    """`removed` counts the sentences that were left out because they tried to dictate the label."""
+
     label: str
     confidence: float | None = None
     chunks: int | None = None
+    removed: int | None = None
 
 
 async def run(call: Call, given: ClassifyArguments) -> Classification:
     labels, meanings = given.labels, given.descriptions or {}
-    _check_labels(labels, meanings)
+    check_labels(labels, meanings)
     if len(labels) == 1:
         return Classification(label=labels[0])
 
@@ -57,15 +64,20 @@ async def run(call: Call, given: ClassifyArguments) -> Classification:
             meanings=meanings,
             reorder=True,
         )
-        return await call.route.vote(choice)
+        return await call.route.vote(choice, shortcut=trusted)
 
-    votes = await call.in_parts(given.text, vote)
+    text, trusted = given.text, True
+    if call.route.screens:
+        from henchmen.tools.screening import screened
+
+        text, trusted = await screened(call, text, labels)
+    votes, removed = await call.in_parts(text, vote), len(call.route.trace.injection_removed) or None
     if len(votes) == 1:
-        return Classification(label=votes[0].option, confidence=votes[0].confidence)
-    return Classification(label=_majority(votes), chunks=len(votes))
+        return Classification(label=votes[0].option, confidence=votes[0].confidence, removed=removed)
+    return Classification(label=_majority(votes), chunks=len(votes), removed=removed)
 
 
-def _check_labels(labels: list[str], meanings: dict[str, str]) -> None:
+def check_labels(labels: list[str], meanings: dict[str, str]) -> None:
     if not all(label.strip() and len(label) <= MAX_LABEL_CHARS for label in labels):
         raise BadInput(f"each label must have 1 to {MAX_LABEL_CHARS} characters, and not be blank")
     if len(set(labels)) < len(labels):
@@ -105,6 +117,8 @@ TOOL = Tool(
     description="Pick the one label that fits a text. The answer is always one of your labels.",
     arguments=ClassifyArguments,
     result=Classification,
-    run=run,
+    run=one_call(run),
+    route="classify",
+    text_field="text",
     show=lambda result: result.label,
 )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,7 +10,7 @@ from msgspec import Meta
 
 from henchmen.actors.questions import DATA_RULE, Frame, Writing
 from henchmen.actors.tokens import estimate_tokens
-from henchmen.tools.tool import Arguments, Hint, Result, Tool, with_hint
+from henchmen.tools.tool import Hint, InlineArguments, Result, Tool, one_call, with_hint
 
 if TYPE_CHECKING:
     from henchmen.checks.schemas import Schema
@@ -34,9 +33,12 @@ _EXAMPLE_ANSWER = (
 )
 
 
-class ExtractArguments(Arguments, frozen=True):
+Fields = Annotated[dict[str, Any], Meta(description="JSON Schema, of type object, of the fields to fill")]
+
+
+class ExtractArguments(InlineArguments, frozen=True):
     text: Annotated[str, Meta(description="The text to read")]
-    schema: Annotated[dict[str, Any], Meta(description="JSON Schema, of type object, of the fields to fill")]
+    schema: Fields
     hint: Hint = ""
 
 
@@ -91,7 +93,8 @@ TOOL = Tool(
     ),
     arguments=ExtractArguments,
     result=Extraction,
-    run=run,
-    show=lambda result: json.dumps(result.to_json(), indent=2, ensure_ascii=False),
+    run=one_call(run),
+    route="extract",
+    text_field="text",
     output_schema={"type": "object", "properties": {"_unverified": {"type": "array", "items": {"type": "string"}}}},
 )

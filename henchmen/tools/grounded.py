@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Literal, cast
 from msgspec import Meta
 
 from henchmen.actors.questions import DATA_RULE, Choice, Frame
-from henchmen.tools.tool import Arguments, Hint, Result, Tool, with_hint
+from henchmen.tools.quoting import CLEAR_LEAD, quote_for
+from henchmen.tools.tool import Hint, InlineArguments, Result, Tool, one_call, with_hint
 
 if TYPE_CHECKING:
     from henchmen.tools.call import Call
@@ -16,9 +17,6 @@ if TYPE_CHECKING:
 Verdict = Literal["supported", "contradicted", "unclear"]
 
 MAX_CLAIM_CHARS = 2000
-MIN_QUOTE_CHARS = 3
-MAX_CANDIDATES = 4
-CLEAR_LEAD = 0.7  # a passage is a rival to the best one if it scores this share of it
 
 _WORDS = {"supported": "Yes", "contradicted": "No", "unclear": "Maybe"}
 _MEANINGS = {
@@ -37,14 +35,9 @@ _EXAMPLES = (
     ("The bridge, finished in 1932, is made of steel.", "The bridge was completed in 1932.", "supported"),
 )
 _BLANKS = (("N/A", "N/A"), ("", ""))
-_POINTING = Frame(
-    f"Reply with the number of the passage that says most about the claim, and nothing else. {DATA_RULE}",
-    ("<data>", "\nClaim: ", "</data>\nWhich passage?"),
-    (("<data>1. The shop opens at nine.\n2. It sells maps.\nClaim: Maps are sold there.</data>\nWhich passage?", "2"),),
-)
 
 
-class GroundedArguments(Arguments, frozen=True):
+class GroundedArguments(InlineArguments, frozen=True):
     claim: Annotated[str, Meta(max_length=MAX_CLAIM_CHARS, description="One statement to check")]
     source: Annotated[str, Meta(description="The text to check it against")]
     hint: Hint = ""
@@ -87,32 +80,10 @@ async def _judge(call: Call, given: GroundedArguments, text: str) -> Grounding:
     vote = await call.route.vote(choice)
     if vote.option == "unclear":
         return Grounding(verdict="unclear", quote="", confidence=vote.confidence)
-    quote = await _quote(call, given.claim, text)
-    if len(quote) < MIN_QUOTE_CHARS:
+    quote = await quote_for(call, given.claim, text)
+    if not quote:
         return _downgraded(call, "no passage of the source speaks of the claim")
     return Grounding(verdict=cast(Verdict, vote.option), quote=quote, confidence=vote.confidence)
-
-
-async def _quote(call: Call, claim: str, text: str) -> str:
-    """Code cuts the quote. A model is asked only to point, and only when shared words leave it open."""
-    from henchmen.checks.passages import rank, sentences
-
-    def candidates() -> list[str]:
-        passages = [passage.strip() for passage in sentences(text) if len(passage.strip()) >= MIN_QUOTE_CHARS]
-        ranked = rank(claim, passages)
-        if len(passages) > MAX_CANDIDATES and not ranked[0][0]:
-            return []
-        close = [passages[at] for score, at in ranked if score >= CLEAR_LEAD * ranked[0][0]]
-        return list(dict.fromkeys(close))[:MAX_CANDIDATES]
-
-    passages = await call.compute(text, candidates)
-    if len(passages) < 2:
-        return "".join(passages)
-    numbered = {str(number): passage for number, passage in enumerate(passages, 1)}
-    listing = "\n".join(f"{number}. {' '.join(passage.split())}" for number, passage in numbered.items())
-    words = {number: number for number in numbered}
-    vote = await call.route.point(Choice(key="passage", words=words, frame=lambda _: _POINTING, texts=(listing, claim)))
-    return numbered[vote.option] if vote else passages[0]
 
 
 async def _combined(call: Call, given: GroundedArguments, findings: list[Grounding]) -> Grounding:
@@ -157,7 +128,8 @@ TOOL = Tool(
     ),
     arguments=GroundedArguments,
     result=Grounding,
-    run=run,
+    run=one_call(run),
+    route="grounded",
     show=_show,
     text_field="source",
 )

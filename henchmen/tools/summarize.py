@@ -6,12 +6,11 @@ import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
-import msgspec
 from msgspec import Meta
 
 from henchmen.actors.questions import DATA_RULE, Frame, Writing
 from henchmen.config.errors import InputTooLong, Invented, SchemaError, TooLong
-from henchmen.tools.tool import Arguments, Result, Tool
+from henchmen.tools.tool import InlineArguments, Result, Tool, object_schema, one_call
 
 if TYPE_CHECKING:
     from henchmen.checks.source import Source
@@ -30,19 +29,14 @@ _EXAMPLE = (
 )
 _SENTENCE = "Priya says the east wing lift is out of use until a worn cable is replaced on 9 May."
 _HEADLINE = "East wing lift is out until 9 May."
-_SCHEMA = msgspec.json.encode(
-    {
-        "type": "object",
-        "properties": {"summary": {"type": "string"}},
-        "required": ["summary"],
-        "additionalProperties": False,
-    }
-)
+_SCHEMA = object_schema(summary={"type": "string"})
+
+MaxWords = Annotated[int, Meta(ge=5, le=1000, description="The most words in the summary")]
 
 
-class SummarizeArguments(Arguments, frozen=True):
+class SummarizeArguments(InlineArguments, frozen=True):
     text: Annotated[str, Meta(description="The text to summarize")]
-    max_words: Annotated[int, Meta(ge=5, le=1000, description="The most words that the summary may have")] = 100
+    max_words: MaxWords = 100
 
 
 class Summary(Result, kw_only=True):
@@ -108,16 +102,13 @@ async def _write(call: Call, text: str, max_words: int, check: Callable[[str], s
     # Models overshoot, and pad a short text to reach a length, so they are asked for well under the limit.
     aim = max(min(max_words * 3 // 5, len(text) // 12), 3)
     first = writing(text, _frame(aim))
-    try:
-        return await call.route.write(first)
-    except Invented as error:
-        failure, again, note = error.code, first, f" Leave out these, which the text lacks: {', '.join(error.terms)}."
-    except TooLong as error:
-        failure, again, note = error.code, writing(draft, _frame(max(aim * 2 // 3, 3))), ""
-    summary = await call.route.write(again, note)
-    call.route.trace.retry_repaired = True
-    call.route.trace.check_failures.append(failure)
-    return summary
+
+    def again(error: SchemaError) -> tuple[Writing[str], str] | None:
+        if isinstance(error, Invented):
+            return first, f" Leave out these, which the text lacks: {', '.join(error.terms)}."
+        return (writing(draft, _frame(max(aim * 2 // 3, 3))), "") if isinstance(error, TooLong) else None
+
+    return await call.write(first, again)
 
 
 def _frame(aim: int) -> Frame:
@@ -137,6 +128,8 @@ TOOL = Tool(
     description="Summarize a text of any length. Every number, date and name in the summary must occur in the text.",
     arguments=SummarizeArguments,
     result=Summary,
-    run=run,
+    run=one_call(run),
+    route="summarize",
+    text_field="text",
     show=lambda result: result.summary,
 )

@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from henchmen.actors.backends.base import Decision, Reply
+from henchmen.supervisors.engine.head import Head
 from henchmen.supervisors.engine.store import ENCODER_FILES
 
 WINDOW_TOKENS = 254
 TEMPERATURE = 0.05  # what these encoders are trained with
+LEARNT_TEMPERATURE = 0.1
 
 
 class Encoder:
@@ -25,6 +27,7 @@ class Encoder:
         self._inputs = {each.name for each in self._session.get_inputs()}
         self._tokenizer = Tokenizer.from_file(tokenizer).compile()
         self._embed_option = lru_cache(4096)(self.embed)
+        self._head = lru_cache(8)(self._learn)
 
     def embed(self, text: str) -> NDArray[np.float32]:
         """A unit vector for the whole text: a long one is read in windows, all of which count."""
@@ -38,10 +41,20 @@ class Encoder:
         return np.asarray(vector / np.linalg.norm(vector), np.float32)
 
     def decide(self, decision: Decision) -> Reply:
-        described = [
-            option if meaning == option else f"{option}: {meaning}" for option, meaning in decision.criteria.items()
-        ]
-        options = np.stack([self._embed_option(text.replace("_", " ")) for text in described])
-        weights = np.exp(options @ self.embed(decision.text) / TEMPERATURE)
-        best = int(weights.argmax())
-        return Reply(text=list(decision.criteria)[best], confidence=round(float(weights[best] / weights.sum()), 4))
+        vector = self.embed(decision.text)
+        if decision.examples:
+            head = self._head(decision.examples)
+            options, weights = head.labels, np.exp(head.scores(vector[None])[0] / LEARNT_TEMPERATURE)
+        else:
+            options = list(decision.criteria)
+            described = [name if means == name else f"{name}: {means}" for name, means in decision.criteria.items()]
+            vectors = np.stack([self._embed_option(text.replace("_", " ")) for text in described])
+            weights = np.exp(vectors @ vector / TEMPERATURE)
+        shares = {
+            option: round(float(share), 4) for option, share in zip(options, weights / weights.sum(), strict=True)
+        }
+        best = max(shares, key=shares.__getitem__)
+        return Reply(text=best, confidence=shares[best], probabilities=shares)
+
+    def _learn(self, examples: tuple[tuple[str, str], ...]) -> Head:
+        return Head(np.stack([self.embed(text) for text, _ in examples]), [option for _, option in examples])

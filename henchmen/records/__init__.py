@@ -1,0 +1,1 @@
+"""What Henchmen keeps of its calls."""

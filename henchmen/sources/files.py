@@ -1,0 +1,80 @@
+"""The files that a caller may have read. Blocking."""
+
+import re
+from pathlib import Path, PurePath, PureWindowsPath
+
+from henchmen.config.errors import BadInput
+from henchmen.config.files import read_text
+from henchmen.config.settings import Machine
+
+_STORES = re.compile(
+    r"""/(?: \.ssh | \.gnupg | \.aws | \.azure | \.kube | \.password-store | \.config/(?:gcloud|gh|op|rclone)
+           | library/keychains | \.local/share/keyrings | microsoft/(?:credentials|protect) )/
+    | /(?: [._]netrc | \.git-credentials | \.npmrc | \.pypirc | \.pgpass | \.my\.cnf | \.htpasswd | \.vault-token
+         | \.docker/config\.json | \.?credentials(?:\.(?:json|toml|ya?ml))? | \.codex/auth\.json | huggingface/token
+         | id_(?:rsa|dsa|ecdsa|ed25519)(?:_sk)? | logins\.json | login\ data | \.envrc
+         | \.env(?:\.(?!example$|sample$|template$)[^/]+)?
+         | [^/]+\.(?:env|pem|key|p12|pfx|jks|keystore|kdbx|ppk|tfstate) )$
+    | ^/(?: proc/ | (?:private/)?etc/(?:g?shadow|master\.passwd|ssl/private/) )""",
+    re.VERBOSE,
+)
+
+
+def is_credential_store(path: PurePath) -> bool:
+    return bool(_STORES.search(("/" / path).as_posix().lower()))
+
+
+def permitted(path: str | Path, machine: Machine, *, credentials: bool = False) -> Path:
+    """The path with its links resolved, if the settings let it be read."""
+    try:
+        given = Path(path).expanduser().absolute()
+        real = given.resolve()
+        roots = [Path(root).expanduser().resolve() for root in machine.roots]
+    except (OSError, ValueError, RuntimeError) as cause:
+        raise BadInput(f"the path is not usable: {cause}") from None
+    if roots and not any(real.is_relative_to(root) for root in roots):
+        raise BadInput(f"{path} is outside the folders listed in `roots`")
+    if not (credentials or machine.allow_credentials) and (is_credential_store(given) or is_credential_store(real)):
+        raise BadInput(f"{path} looks like a store of keys or credentials, which is read only with allow_credentials")
+    return real
+
+
+def read_file(path: str | Path, machine: Machine) -> str:
+    text = read_text(permitted(path, machine), machine.max_file_bytes)
+    if not text.strip():
+        raise BadInput(f"{path} is blank")
+    return text
+
+
+def permitted_folder(folder: str, machine: Machine) -> Path:
+    root = permitted(folder, machine)
+    if not root.is_dir():
+        raise BadInput(f"{folder} is not a folder")
+    return root
+
+
+def matching(folder: str, pattern: str, machine: Machine, most: int) -> dict[str, Path]:
+    """By relative path, in order. Hidden files, and links that lead out of the folder, are left out."""
+    root = permitted_folder(folder, machine)
+    shape = PureWindowsPath(pattern)  # it reads both kinds of slash
+    if shape.anchor or ".." in shape.parts:
+        raise BadInput("pattern must stay inside the folder: no absolute path and no '..'")
+    found: dict[str, Path] = {}
+    try:
+        for file in root.glob(pattern):
+            relative = file.relative_to(root)
+            hidden = any(part.startswith(".") for part in relative.parts)
+            if not hidden and file.is_file() and file.resolve().is_relative_to(root):
+                found[printable_name(relative.as_posix())] = file
+            if len(found) > most:
+                raise BadInput(f"{pattern} matches more than {most:,} files; narrow it")
+    except (ValueError, OSError, IndexError) as cause:
+        raise BadInput(f"pattern is not usable: {cause}") from None
+    if not found:
+        raise BadInput(f"no file in {folder} matches {pattern}")
+    return dict(sorted(found.items()))
+
+
+def printable_name(name: str) -> str:
+    """A file's name may hold bytes that are not text."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
