@@ -52,6 +52,20 @@ END
   done
 }
 
+# Sets ROUTER_URL: llama-server with no model loaded, and one on offer as smol-SIZE.
+start_router() {
+  install_program llama 'llama.cpp=*=cpu*'
+  local port
+  port=$(free_port)
+  ROUTER_URL=http://127.0.0.1:$port
+  mkdir "$WORK/models"
+  ln -s "$(gguf "$1")" "$WORK/models/smol-$1.gguf"
+  HOME=$WORK "$PROGRAMS/llama/bin/llama-server" --models-dir "$WORK/models" --no-models-autoload --port "$port" \
+    --ctx-size 2048 >"$WORK/router.log" 2>&1 &
+  STARTED+=($!)
+  wait_for "$ROUTER_URL/health" "$WORK/router.log"
+}
+
 # Sets LLAMA_SERVER_URL.
 start_llama_server() {
   install_program llama 'llama.cpp=*=cpu*'

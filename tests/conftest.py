@@ -1,11 +1,14 @@
 import os
 import socket
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
+import trio
 from hypothesis import settings
 
 from tests.servers import Ollama
+from tests.toolbox import Repository, Web
 
 settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -52,3 +55,28 @@ def ollama(serve, monkeypatch):
         return server
 
     return start
+
+
+@pytest.fixture
+def repository(tmp_path):
+    return Repository(tmp_path / "dépôt")
+
+
+@pytest.fixture
+async def web(monkeypatch):
+    """No name is looked up, and no page is fetched, outside this process."""
+    fake = Web()
+    trio.socket.set_custom_hostname_resolver(fake)
+    monkeypatch.setattr("henchmen.sources.web.open_transport", fake.transport)
+    return fake
+
+
+@pytest.fixture
+def machine(monkeypatch, tmp_path):
+    """A quiet Linux desktop with 32 GB, which a test may change."""
+    state = SimpleNamespace(total=32 * 2**30, percent=20.0, battery=None, system="Linux", stalls=tmp_path / "stalls")
+    monkeypatch.setattr("psutil.virtual_memory", lambda: state)
+    monkeypatch.setattr("psutil.sensors_battery", lambda: state.battery)
+    monkeypatch.setattr("platform.system", lambda: state.system)
+    monkeypatch.setattr("henchmen.supervisors.lifecycle.probes.STALLS", state.stalls)
+    return state

@@ -110,6 +110,22 @@ def test_the_example_rosters_load(path):
     assert names(path)
 
 
+def test_a_roster_with_every_ai_henchmen_key_loads():
+    managed = {"manage": True, "context": 2048, "ttl_s": 60, "mem_gb": 3, "ollama_native": False, "think": False}
+    hosted = {"base_url": "https://models.example/v1", "cloud": True, "key_env": "KEY", "limits": {"rpm": 5}}
+    models = {
+        "a": {"backend": "lmstudio", "model": "maker/a", "kind": "fast", "timeout": 9, "knowledge": True},
+        "b": {"backend": "ollama", "model": "b:1b"} | managed,
+        "c": {"backend": "openai-compat", "model": "c", "caps": ["classify"], "constrain": "json_object"} | hosted,
+        "d": {"backend": "systemone", "model": "d", "kind": "decision", "cloud": True, "key_env": "KEY"},
+        "e": {"backend": "ollama", "model": "e:9b", "kind": "reasoning", "max_tokens": 2000},
+    }
+    voting = {"fast": ["a", "b"], "quorum": 2, "judge": "e", "fallback": ["c"], "debias": False}
+    routes = {"classify": voting | {"shortcut": {"model": "d", "min_confidence": 0.8}}, "translate": {"fast": ["b"]}}
+    settings = load_settings(env={"MINION_ROSTER": json.dumps({"models": models, "routes": routes})})
+    assert (settings.models.keys(), settings.routes.keys()) == (models.keys(), routes.keys())
+
+
 async def test_a_tool_goes_to_the_first_model_with_its_cap():
     settings = Settings(models={"a": local("a", caps=("extract",)), "b": local("b", caps=("classify",))})
     fake = FakeBackend({"label": "billing"})

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from henchmen import Machine, Model, Route, SchemaError, Settings, Shortcut, open_runtime
+from henchmen.tools import TOOLS
 from tests.helpers import classify, fields
 
 # Read now, before each test gets a home of its own.
@@ -99,7 +100,7 @@ def test_the_mcp_inspector_lists_and_calls_the_tools():
         "summarize": ([f"text={NOTE}", "max_words=30"], "summary"),
         "grounded": ([f"source={NOTE}", "claim=The parcel holds chairs."], "verdict"),
     }
-    assert [tool["name"] for tool in inspect("--method", "tools/list")["tools"]] == list(calls)
+    assert [tool["name"] for tool in inspect("--method", "tools/list")["tools"]] == list(TOOLS)
     for name, (arguments, key) in calls.items():
         result = inspect("--method", "tools/call", "--tool-name", name, "--tool-arg", *arguments)
         assert result["structuredContent"][key]

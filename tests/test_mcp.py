@@ -25,7 +25,7 @@ def client(*command, mode="auto"):
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
-async def test_every_tool_is_listed_and_its_result_fits_its_schema(ollama, mode):
+async def test_the_tools_are_listed_and_results_fit_their_schemas(ollama, mode):
     ollama(
         lambda body: (
             {"count": 3}
@@ -41,12 +41,23 @@ async def test_every_tool_is_listed_and_its_result_fits_its_schema(ollama, mode)
     }
     async with client(mode=mode) as session:
         tools = (await session.list_tools()).tools
-        assert [tool.name for tool in tools] == list(calls)
-        assert all(tool.output_schema and tool.annotations.read_only_hint for tool in tools)
+        assert all(tool.output_schema for tool in tools)
+        assert [tool.name for tool in tools if not tool.annotations.read_only_hint] == ["minion_load", "minion_unload"]
         assert "MINION_" in session.instructions
         for name, (arguments, expected) in calls.items():
             result = await session.call_tool(name, arguments)
             assert result.structured_content == json.loads(result.content[0].text) == expected
+
+
+@pytest.mark.parametrize(("picked", "most", "size"), [("", 40, 24_000), ("core", 8, 6000), ("tag, Same", 2, 2000)])
+async def test_the_tool_list_costs_little(monkeypatch, picked, most, size):
+    monkeypatch.setenv("MINION_TOOLS", picked)
+    async with client() as session:
+        tools = (await session.list_tools()).tools
+        refused = (await session.call_tool("minion_status", {"x": 1})).content[0].text
+    assert 2 <= len(tools) <= most
+    assert len(json.dumps([[tool.name, tool.description, tool.input_schema] for tool in tools])) <= size
+    assert ("MINION_TOOLS" in refused) == bool(picked)
 
 
 @pytest.mark.parametrize("name", ["ai-henchmen", "mcp-minions"])
