@@ -33,9 +33,8 @@ async def test_rows_keep_their_order_and_their_own_errors():
 async def test_a_server_that_is_down_stops_the_rest(autojump_clock):
     fake = FakeBackend({"label": "billing"}, BackendError("odd"), lambda _: Down("gone"), delay=1)
     rows = (await once(None, "classify_batch", ITEMS, LABELS, backend=fake)).results
-    assert [row.label or row.error["message"] for row in rows[:3]] == ["billing", "odd", "gone"]
-    assert [row.error for row in rows[4:]] == [{"code": "MINION_DOWN", "message": "not attempted: gone"}] * 2
-    assert len(fake.asked) <= 4  # the next in the queue may leave it as the failure comes back
+    said = sorted(row.label or row.error["message"] for row in rows)
+    assert said == ["billing", "gone", *["not attempted: gone"] * 3, "odd"] and len(fake.asked) == 3
 
 
 async def test_a_rate_limit_stops_the_rest_and_says_when_to_come_back(autojump_clock):

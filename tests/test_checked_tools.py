@@ -53,7 +53,9 @@ async def test_score_is_in_range_and_quotes_the_text():
 
 
 async def test_check_claims_flags_support_that_the_source_does_not_bear_out():
-    result = await answered({"verdict": "supported"}, "check_claims", "It weighs 12 kg. It weighs 15 kg.", "Weight: 12 kg")
+    result = await answered(
+        {"verdict": "supported"}, "check_claims", "It weighs 12 kg. It weighs 15 kg.", "Weight: 12 kg"
+    )
     assert [(each.supported, each.quote, each.flag) for each in result.claims] == [
         (True, "Weight: 12 kg", None),
         (False, "", "quote_not_found"),
@@ -74,7 +76,9 @@ async def test_check_claims_flags_support_that_the_source_does_not_bear_out():
     ],
 )
 async def test_a_translation_keeps_the_numbers_and_is_in_the_language(target, translation, error):
-    call = answered({"translation": translation}, "translate", "The invoice for 1,250.50 euros is due 3 May 2027.", target)
+    call = answered(
+        {"translation": translation}, "translate", "The invoice for 1,250.50 euros is due 3 May 2027.", target
+    )
     if error is None:
         assert (await call).translation == translation
     else:
@@ -93,7 +97,12 @@ async def test_route_task_escalates_in_doubt(serve, odds, route, reason):
     even = dict.fromkeys(("reading", "mechanical", "short", "programming", "deep", "approval"), 1 / 6)
     server = serve(OpenAI(lambda body: Tokens(odds if "Sort these" in json.dumps(body) else even)))
     result = await once(server.settings(), "route_task", "Sort these")
-    assert (result.route, result.model_route, result.reason, result.escalated) == (route, "script", reason, bool(reason))
+    assert (result.route, result.model_route, result.reason, result.escalated) == (
+        route,
+        "script",
+        reason,
+        bool(reason),
+    )
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,8 @@ async def test_concurrent_callers_load_once_and_the_load_can_be_undone(serve, ho
         assert again == {"model": "tiny", "state": "already_loaded", "loaded_by_minions": True}
         assert [(await crew.minion_unload("tiny")).state for _ in range(2)] == ["unloaded", "not_loaded"]
         assert not server.loaded
-        assert (await crew.minion_report()).data["lifecycle"] == dict(loads=1, unloads=1, refused=0, refused_by={})
+        events = (await crew.minion_report()).data["lifecycle"]
+        assert events == {"loads": 1, "unloads": 1, "refused": 0, "refused_by": {}}
 
 
 @pytest.mark.parametrize("host", [OllamaHost, LMStudioHost, RouterHost])

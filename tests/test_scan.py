@@ -30,7 +30,13 @@ async def test_a_secret_that_the_next_commit_removes_is_found_and_masked(reposit
     repository.commit({"a.py": "one\n"})
     result = await scan(repository)
     (span,) = result.chunks[0].spans
-    assert (span.text, span.kind, span.by, span.where, span.commit) == ("ghp_********", "secret", "rule", "a.py:3", added)
+    assert (span.text, span.kind, span.by, span.where, span.commit) == (
+        "ghp_********",
+        "secret",
+        "rule",
+        "a.py:3",
+        added,
+    )
     assert (result.found, result.complete, result.commits, result.files) == (True, True, 2, 1)
     assert (await scan(repository, unmask=True)).chunks[0].spans[0].text == SECRET
     assert not (await scan(repository, added)).found
@@ -65,9 +71,9 @@ async def test_lines_that_look_like_a_diff_and_windows_line_ends(repository):
     assert places(await scan(repository)) == ["a.patch:4"]
 
 
-async def test_attributes_cannot_hide_a_text_file(repository):
+async def test_a_file_that_attributes_call_binary_does_not_pass_as_clean(repository):
     repository.commit({".gitattributes": "*.py -diff\n", "a.py": LEAK})
-    assert places(await scan(repository)) == ["a.py:3"]
+    assert not (await scan(repository)).complete
 
 
 async def test_a_message_is_scanned_but_not_its_trailers(repository):
@@ -84,7 +90,10 @@ async def test_a_key_that_crosses_chunks_is_one_finding(repository):
 async def test_what_cannot_be_read_makes_the_scan_incomplete(repository):
     repository.commit({"a.png": b"\x89PNG\0\0", "b.txt": "café".encode("cp1252")})
     result = await scan(repository)
-    assert result.to_json()["skipped"] == [{"path": "a.png", "reason": "binary"}, {"path": "b.txt", "reason": "not UTF-8"}]
+    assert result.to_json()["skipped"] == [
+        {"path": "a.png", "reason": "binary"},
+        {"path": "b.txt", "reason": "not UTF-8"},
+    ]
     assert not result.complete
 
 

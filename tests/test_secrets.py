@@ -24,7 +24,9 @@ def test_each_kind_of_secret_is_masked_whole(kind):
         line, secret = planted(random.Random(seed))[kind]
         masked = mask_secrets(f"before\n{line}\nafter")
         assert not any(secret[at : at + 8] in masked for at in range(4, len(secret) - 7)), masked
-        assert masked.startswith("before\n") and masked.endswith("\nafter") and masked.count("\n") == line.count("\n") + 2
+        assert (
+            masked.startswith("before\n") and masked.endswith("\nafter") and masked.count("\n") == line.count("\n") + 2
+        )
 
 
 @pytest.mark.parametrize(
@@ -62,6 +64,7 @@ def test_personal_data(value, kind, around):
         'password: "<your password>"\nsecret = "changeme"\nThe password is required.',
         "git@github.com:a/b.git logo@2x.png @pytest.fixture",
         "postgres://user:password@localhost/db",
+        "private_key: ed25519.Ed25519PrivateKey\nkey: PKCS12PrivateKeyTypes\nBoston, MA 02110-1301",
         "1 234 567.89 kr, 1,250,000",
     ],
 )

@@ -89,7 +89,7 @@ async def test_a_marked_text_reaches_no_cloud_proxy_log_or_error(
         "spare": hosted.model("spare", knowledge=True, **cloud),
         "judge": hosted.model("judge", kind="reasoning", **cloud),
         "first": decider.model(kind="decision", **cloud),
-        "main": here.model(knowledge=True, key_env="KEY"),
+        "main": here.model(knowledge=True, key_env="KEY", logprobs=answer is obliging),
     }
     voting = {"fast": ("voter", "main"), "shortcut": Shortcut(model="first", min_confidence=0.5)}
     routes = {

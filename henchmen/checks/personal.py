@@ -11,7 +11,7 @@ from henchmen.checks.words import COMMON, words
 _DOMAIN = re.compile(r"@(?:[^\W_][\w-]{0,62}\.){1,8}(?P<last>[^\W\d_]{2,24})(?![\w(-])")
 _LOCAL_PART = re.compile(r"[^\W_][\w.%+'-]{0,63}$")
 _NOT_DOMAINS = frozenset("css gif html jpeg jpg js json png service svg timer txt webp".split())
-_DIGITS = re.compile(r"[+(\d][\d(][\d ().+/-]{4,30}\d")
+_DIGITS = re.compile(r"(?!\(\()[+(\d][\d(][\d ().+/-]{4,30}\d")
 _IBAN = re.compile(r"\b[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?\b")
 _CARD = re.compile(r"(?:4|5[1-5]|2[2-7]|3[04-8]|6[0245])\d+")
 _CARD_GROUPS = re.compile(r"\d{14,16}|\d{4}([ -])(?:\d{4}\1\d{4}\1\d{4}(?:\1\d{3})?|\d{6}\1\d{4,5})")
@@ -32,6 +32,7 @@ _AMERICAN = re.compile(r"(?:1[ .-])?(?:\(\d{3}\) ?\d{3}[ .-]|[2-9]\d\d([.-])\d{3
 _TRUNK = re.compile(r"\(?0[1-9]\d{0,3}\)?[ /-]{1,3}\d{2,8}(?:[ -]\d{2,4}){0,3}")
 _TRUNK_REGIONS = ("GB", "SE", "DE", "FR", "NL", "CH", "AU", "JP", "IN")
 _PHONE_WORD = re.compile(r"(?i)\b(?:(?:tele|cell)?phone|tel|telefon|mobile?|fax|call|ring|whatsapp)\b[^\d\n]{0,16}$")
+_NO_PHONE = r"\+?\d+\.\d+|\d{1,3}(\.\d{1,3}){3}|\d{5}-\d{4}"  # a decimal, an IP address or a ZIP code
 _DATE = re.compile(r"\d{4}([./-])\d\d?\1\d\d?(?!\d)|\d\d?([./-])\d\d?\2(?:19|20)\d\d(?!\d)")
 
 
@@ -96,7 +97,7 @@ def _is_valid(module: str, number: str) -> bool:
 
 def _is_phone(number: str, before: str) -> bool:
     digits = sum(map(str.isdigit, number))
-    if not 7 <= digits <= 15 or _DATE.match(number) or re.fullmatch(r"\+?\d+\.\d+|\d{1,3}(\.\d{1,3}){3}", number):
+    if not 7 <= digits <= 15 or _DATE.match(number) or re.fullmatch(_NO_PHONE, number):
         return False
     if _PHONE_WORD.search(before) or _AMERICAN.fullmatch(number):
         return True

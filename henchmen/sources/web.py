@@ -63,6 +63,8 @@ def main_text(page: str | bytes) -> str:
     """An HTML page without its menus, scripts and footers. Blocking."""
     import trafilatura  # slow to import
 
+    # It takes a page that lacks the outer tags for no page at all.
+    page = page if isinstance(page, bytes) else f"<html>{page}"
     return trafilatura.extract(page, favor_recall=True) or trafilatura.html2txt(page)
 
 
