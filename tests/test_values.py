@@ -182,6 +182,20 @@ def test_details_of_a_summary_must_be_in_its_source(summary, missing):
     assert missing_details(summary, Source(REPORT)) == missing
 
 
+@pytest.mark.parametrize(
+    ("source", "right", "wrong"),
+    [
+        ("twenty - five machines", "25", "205"),
+        ("two point five metres", "2.5", "2.05"),
+        ("twelve euros and five cents", "12.05", "12.50"),
+        ("up year-over-year, and we had orders", "YoY", "WHO"),
+        ("the Food and Drug Administration", "FDA", "FAA"),
+    ],
+)
+def test_spoken_numbers_and_initials(source, right, wrong):
+    assert missing_details(f"it is {right}, not {wrong}", Source(source)) == [wrong]
+
+
 def test_words_are_counted_in_scripts_without_spaces():
     assert count_words("one two - three") == 4
     assert count_words("会議は東京で行われます。") == 6

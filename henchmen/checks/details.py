@@ -70,6 +70,8 @@ def _has_name(name: str, source: Source) -> bool:
     word = "".join(words(name))
     if {word, word.removesuffix("s"), word.removesuffix("es"), f"{word}s"} & source.words or source.has_words(name):
         return True
+    if sum(map(str.isupper, name)) > 1 and source.has_initials(name):
+        return True
     if word in MONTHS:
         return MONTHS[word] in source.months
     # Swedish for Sweden. A shorter shared start would let Maria pass for Mark.

@@ -68,7 +68,8 @@ _SPELT = {word: value for value, word in enumerate(_ONES)} | {word: 20 + 10 * at
 _SPELT |= {word: at + 1 for at, word in enumerate(_ORDINALS)} | {"dozen": 12}
 _SPELT_SCALES = "hundred|thousand|million|billion|trillion"
 _SPELT_WORD = f"(?:{'|'.join(_SPELT)}|{_SPELT_SCALES})\\b"
-_SPELT_NUMBER = re.compile(rf"\b(?P<minus>minus )?{_SPELT_WORD}(?:(?:[ -]| and ){_SPELT_WORD}){{0,12}}")
+_SPELT_NUMBER = re.compile(rf"\b(?P<minus>minus )?{_SPELT_WORD}(?:(?:[ -]| - | and ){_SPELT_WORD}){{0,12}}")
+_DECIMAL_MARK = re.compile(r" (?:point|dot|(?:euro|dollar|pound)s?(?: and)?) ")
 _HAN_DIGITS = {digit: value for value, digit in enumerate("零一二三四五六七八九")} | {"两": 2, "兩": 2, "〇": 0}
 _HAN_UNITS = {"十": 10, "百": 100, "千": 1000}
 _HAN_NUMBER = re.compile(f"[{''.join(_HAN_DIGITS)}十百千万萬]{{1,20}}")
@@ -103,9 +104,15 @@ def find_numbers(text: str) -> Iterator[Number]:
 
 def spelt_numbers(folded: str) -> Iterator[Decimal]:
     """Numbers written as English words or Chinese numerals."""
+    whole, end = "", 0
     for found in _SPELT_NUMBER.finditer(folded):
-        for value in _spelt_values(re.findall(_SPELT_WORD, found[0])):
-            yield Decimal(-value if found["minus"] else value)
+        values = list(_spelt_values(re.findall(_SPELT_WORD, found[0])))
+        yield from (Decimal(-value if found["minus"] else value) for value in values)
+        # "two point five", and "twelve euros and five", where the five are hundredths.
+        if whole and values and (mark := _DECIMAL_MARK.fullmatch(folded, end, found.start())):
+            digits = "".join(map(str, values))
+            yield Decimal(f"{whole}.{digits if mark[0] in (' point ', ' dot ') else digits.zfill(2)}")
+        whole, end = f"{'-' * bool(found['minus'])}{values[-1]}" if values else "", found.end()
     for found in _HAN_NUMBER.finditer(folded):
         yield Decimal(_han_value(found[0]))
 

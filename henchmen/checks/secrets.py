@@ -34,9 +34,11 @@ _PLUGINS = {
 # How vendors that it lacks begin their keys.
 _PREFIXES = """AGE-SECRET-KEY-1 AIza ATATT3 GOCSPX- NRAK- PMAK- ABSK dapi dckr_pat_ doo_v1_ dop_v1_ dp.pt. dp.st. figd_
     gh[opsur]_ github_pat_ gl(?:pat|dt|rt|ptt|cbt)- glc_ glsa_ gsk_ hf_ hv[sb]. key- lin_api_ ntn_ pplx-
-    pscale_(?:tkn|pw)_ pul- pypi-Ag r8_ rubygems_ sbp_ shp(?:at|ca|pa|ss)_ sk-(?!ecdsa|ssh) [rs]k_(?:live|test|prod)_ sntry[su]_
-    sq0atp- tskey- whsec_ xai- xapp- xkeysib- xox[a-z]- ya29.""".replace(".", r"\.").split()
-_VENDOR = re.compile(rf"(?<![A-Za-z0-9])(?:{'|'.join(_PREFIXES)})(?P<rest>[\w.-]{{15,}}[\w-])", re.ASCII)
+    pscale_(?:tkn|pw)_ pul- pypi-Ag r8_ rubygems_ sbp_ shp(?:at|ca|pa|ss)_ sk-(?!ecdsa|ssh)
+    [rs]k_(?:live|test|prod)_ sntry[su]_ sq0atp- tskey- whsec_ xai- xapp- xkeysib- xox[a-z]- ya29.""".split()
+_VENDOR = re.compile(
+    rf"(?<![A-Za-z0-9])(?:{'|'.join(_PREFIXES).replace('.', '[.]')})(?P<rest>[\w.-]{{15,}}[\w-])", re.ASCII
+)
 _SIGNED = re.compile(r"(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]{8,}+|(?<!\d)\d{8,10}:AA[\w-]{33}", re.ASCII)
 _PREFIXED = re.compile(r"(?<![\w/+-])(?!sha\d|md5)[a-z]{2,10}(?:_[a-z]{2,6})?_(?P<rest>[A-Za-z0-9]{30,100})(?![\w/+-])")
 _TOKEN = re.compile(r"[\w+/=.:-]{18,}", re.ASCII)
@@ -69,7 +71,8 @@ _CODE = re.compile(r"[(\[{]|^[A-Za-z_]\w*(?:(?:\.|->|::)[A-Za-z_]\w*)+\W*$")
 _TYPE_NAME = re.compile(r"(?:[a-z_][a-z0-9_]*\.)+[A-Za-z_]\w{0,30}|[A-Za-z0-9]{0,16}(?:[A-Z][a-z]{2,}){2,}:?")
 _PLAIN = re.compile(r"v?\d+(?:[.:/T-]\d+)+\w?|[A-Za-z]+\d{0,2}(?:[_. -]+[A-Za-z]+\d{0,2})+\W?")
 _HARMLESS_KEY = re.compile(
-    r"(?:pub(?:lic|lishable)?(?:key)?|cache|primary|foreign|sort|partition|idempotency|host|mon|hot|by|com|page|next)[_ .-]?$"
+    r"(?:pub(?:lic|lishable)?(?:key)?|cache|primary|foreign|sort|partition|idempotency|host"
+    r"|mon|hot|by|com|page|next)[_ .-]?$"
 )
 _KEY_OWNER = re.compile(
     r"(?:api|access|secret|private|auth|app|client|account|master|sign\w{0,6}|crypt\w{0,3}|license)[_ .-]?$"

@@ -123,6 +123,14 @@ class Source:
     def has_time(self, minutes: int) -> bool:
         return minutes in self._minutes
 
+    def has_initials(self, short: str) -> bool:
+        """Whether it is short for words here that are capitalised or hyphenated. Any others would match by chance."""
+        if not 2 <= len(short) <= 6:
+            return False
+        named = r"(?: (?:of|and|the|for))? ".join(rf"{re.escape(letter)}[a-z]+" for letter in short)
+        joined = "-".join(rf"{re.escape(letter)}[a-z]+" for letter in short)
+        return bool(re.search(rf"\b(?:{named}|(?i:{joined}))", self.text))
+
     def has_words(self, phrase: str) -> bool:
         """As whole words, whatever their case, accents, spacing and punctuation."""
         # 5,7 may be a list that the other text spaces out.
