@@ -188,7 +188,7 @@ def test_details_of_a_summary_must_be_in_its_source(summary, missing):
         ("twenty - five machines", "25", "205"),
         ("two point five metres", "2.5", "2.05"),
         ("twelve euros and five cents", "12.05", "12.50"),
-        ("up year-over-year, and we had orders", "YoY", "WHO"),
+        ("up year-over-year, and we had orders", "YoY", "AWH"),
         ("the Food and Drug Administration", "FDA", "FAA"),
     ],
 )
