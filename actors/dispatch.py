@@ -59,6 +59,8 @@ class Dispatcher:
             (caller.cloud if model.cloud or link.profile.elsewhere else caller.local).add(reply)
             return reply
 
+        if request.embed:  # too large to remember here, and the encoder has a memory of its own
+            return read(await ask())
         key = model, hashlib.sha256(msgspec.msgpack.encode(request)).digest()
         reply = await self._replies.get(key, ask)
         try:

@@ -21,9 +21,12 @@ BORROWED_ROUTES = {
     "commit_message_multi": "commit_message",
     "commit_message_files": "commit_message",
     "route_task": "classify",
+    "lookup": "summarize",
+    "check_document": "grounded",
 }
 
 BUILTIN_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+BUILTIN_ENCODER = "Xenova/all-MiniLM-L6-v2"
 DEFAULT_CONTEXT = 8192
 MANAGED_CONTEXT = 4096
 _TIMEOUTS = {"fast": 120.0, "reasoning": 600.0, "decision": 60.0}
@@ -114,6 +117,10 @@ class Machine(_Table, frozen=True, kw_only=True):
 
     timeout: Positive | None = None
     max_file_bytes: Count = 1_000_000
+    max_source_bytes: Count = 200_000_000
+    max_reply_chars: Annotated[int, Meta(ge=1000)] = 20_000
+    job_after_s: Positive = 45
+    encoder: Name = BUILTIN_ENCODER  # or "none"
     meta: bool = False
     cache_entries: Annotated[int, Meta(ge=0)] = 1024
     state_dir: Name = "~/.minions"

@@ -2,11 +2,14 @@
 
 import json
 import re
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
 import trio
 
+from henchmen.config.settings import Model
 from henchmen.supervisors.engine import child
+from henchmen.supervisors.engine.process import open_child
 
 TEXT = "Invoice 4417 from Lumen Works was charged twice."
 FIELDS = {"company": "Lumen Works", "invoice": 4417}
@@ -51,6 +54,13 @@ async def _serve(stream: trio.SocketStream) -> None:
                 data = b""
                 reply = _ONE_TOKEN if b"top_logprobs" in body else _FIELDS if b"company" in body else _LABEL
                 await stream.send_all(reply if body else _response({}))
+
+
+@asynccontextmanager
+async def instant_model() -> AsyncIterator[Model]:
+    async with open_child(__name__, {}) as server:
+        url = await server.until_ready("cannot start the instant server", print)
+        yield Model(backend="openai-compat", model="instant", base_url=url)
 
 
 async def _main() -> None:

@@ -12,15 +12,19 @@ import trio
 
 from henchmen.config.errors import MinionError
 from henchmen.config.loading import load_settings
+from henchmen.config.roster import route_for
 from henchmen.evals import cases, datasets, defences
 from henchmen.evals.bench import bench
 from henchmen.evals.confidence import confidence
 from henchmen.evals.models import models
 from henchmen.evals.overhead import overhead
 from henchmen.evals.quick import quick
+from henchmen.evals.retrieval import retrieval
+from henchmen.evals.scale import scale
 from henchmen.evals.secrets import secrets
 from henchmen.evals.smoke import smoke
 from henchmen.evals.startup import startup
+from henchmen.evals.tables import tables
 
 Figures = dict[str, Any]
 Options = argparse.Namespace
@@ -105,18 +109,20 @@ def _parser() -> argparse.ArgumentParser:
     add("model")
     add("--repeat", type=_count, default=5, help="How often each probe is sent")
 
-    add = command("bench", _bench, "Speed and accuracy beside a plain baseline, on a JSON Lines set", "config", "half")
-    add("data", help="Rows of text+label, claim+source+verdict, text+fields or source+summary")
-    add("--items", type=_count, help="Default: 100 for classify and grounded, else 20")
+    add = command("bench", _bench, "Speed and accuracy beside a plain baseline, on a labelled set", "config", "half")
+    add("data", help="Rows of text+label, claim+source+verdict, text+fields, source+summary or text+questions")
+    add("--items", type=_count, help="Default: 100 for classify and grounded, 60 for a table, 40 for lookup, else 20")
     add("--timed", type=_count, default=20, help="How many of them both arms are timed on")
     add("--at-once", type=_count, default=1, help="Calls given to Henchmen at a time")
     add("--skew", type=_share, metavar="SHARE", help="Give the commonest label this share of the items")
     add("--max-words", type=_count, default=50, help="For summaries")
     add("--keep", type=Path, metavar="FILE", help="Keep the baseline's untimed answers for the next run")
     add("--baseline", action=argparse.BooleanOptionalAction, default=True)
+    add("--baseline-config", metavar="FILE", help="For a CSV table: the baseline's model, if it is served elsewhere")
     add("--answers", action="store_true", help="Also print each expected and given answer")
 
     command("overhead", lambda _: overhead(), "Client CPU for each call, beside instructor and bare httpx")
+    command("scale", lambda _: scale(), "Time and memory on a large log, source tree and table")
     command("startup", lambda _: startup(), "Start-up time of the command and the MCP server")
 
     add = command("secrets", lambda given: secrets(given.peer, given.tree), "Recall and false alarms of the rules")
@@ -181,11 +187,19 @@ async def _smoke(options: Options) -> Figures:
 
 
 async def _bench(options: Options) -> Figures:
+    settings = load_settings(options.config)
+    if options.data.lower().endswith(".csv"):
+        beside = load_settings(options.baseline_config) if options.baseline_config else settings
+        voters = [beside.models[name] for name in route_for(beside, "classify").voters] if options.baseline else []
+        return await tables(settings, options.data, voters, options.items or 60)
+    rows = [row for _, row in datasets.numbered_rows(options.data)]
+    if rows and all(row.keys() >= {"text", "questions"} for row in rows):
+        return await retrieval(settings, rows, options.half, options.items or 40, options.baseline)
     *items, warm_up = datasets.load(options.data, options.half, max_words=options.max_words)
     count = options.items or (100 if warm_up.tool in ("classify", "grounded") else 20)
     items = datasets.skewed(items, count, options.skew) if options.skew else items[:count]
     report = await bench(
-        load_settings(options.config),
+        settings,
         items,
         warm_up,
         timed=options.timed,

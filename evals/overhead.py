@@ -14,9 +14,8 @@ import trio
 
 from henchmen.config.errors import BadInput
 from henchmen.config.settings import Machine, Model, Settings
-from henchmen.evals.instant_server import TEXT
+from henchmen.evals.instant_server import TEXT, instant_model
 from henchmen.runtime import open_runtime
-from henchmen.supervisors.engine.process import open_child
 
 ROUNDS = 5
 CALLS = 640
@@ -27,8 +26,8 @@ Client = Callable[[str], AbstractAsyncContextManager[dict[str, Job]]]
 async def overhead() -> dict[str, Any]:
     """Milliseconds: the median of rounds in which the clients take turns."""
     rounds: dict[str, list[float]] = {}
-    async with open_child("henchmen.evals.instant_server", {}) as server:
-        url = await server.until_ready("the instant server did not start", print)
+    async with instant_model() as model:
+        url = model.base_url
         for _ in range(ROUNDS):
             figures = await _measure("httpx", _bare, url) | await _measure("henchmen", _henchmen, url)
             # instructor gets the event loop that it is written for.

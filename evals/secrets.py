@@ -28,7 +28,7 @@ async def secrets(peer: str | None, tree: str | None) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as work:
         dirty, clean = Path(work, "planted"), Path(work, "clean")
         kinds = await trio.to_thread.run_sync(_plant, dirty)
-        await trio.to_thread.run_sync(_copy, Path(tree or sysconfig.get_path("stdlib")), clean)
+        await trio.to_thread.run_sync(copy_tree, Path(tree or sysconfig.get_path("stdlib")), clean)
         for folder in (dirty, clean):
             for command in ("init", "add --force .", "-c user.name=A -c user.email=a@example.org commit -m Start"):
                 await trio.run_process(["git", *command.split()], cwd=folder, capture_stdout=True, capture_stderr=True)
@@ -60,7 +60,7 @@ def _plant(folder: Path) -> dict[str, str]:
     return kinds
 
 
-def _copy(tree: Path, folder: Path) -> None:
+def copy_tree(tree: Path, folder: Path) -> None:
     shutil.copytree(tree, folder, ignore=shutil.ignore_patterns("site-packages", "__pycache__", "*.so", "*.a", ".git"))
 
 

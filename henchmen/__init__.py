@@ -34,29 +34,86 @@ from henchmen.tools.ask import Answer
 from henchmen.tools.batches import Batch, Item, Row
 from henchmen.tools.by_reference import PageSummary
 from henchmen.tools.check_claims import Claim, Claims
+from henchmen.tools.check_document import DocumentCheck, Problem
 from henchmen.tools.classify import Classification
 from henchmen.tools.commit_message import CommitMessage
 from henchmen.tools.extract import Extraction
 from henchmen.tools.find_sensitive import Findings, Span
 from henchmen.tools.grounded import Grounding
+from henchmen.tools.job import JobState
+from henchmen.tools.lookup import Lookup, Quote
 from henchmen.tools.machine import PrivacyClass, Residency
+from henchmen.tools.read_redacted import Redacted
 from henchmen.tools.route_task import Routing
 from henchmen.tools.same import Comparison
 from henchmen.tools.scan_diff import Scan
 from henchmen.tools.score import Score
 from henchmen.tools.summarize import Summary
+from henchmen.tools.table_results import TableResult
 from henchmen.tools.tag import Tags
 from henchmen.tools.tool import Facts, Result
 from henchmen.tools.translate import Translation
 
 __version__ = "0.1.0"
 __all__ = [
-    "Answer", "BackendError", "BadConfig", "BadInput", "Batch", "Busy", "Claim", "Claims", "Classification",
-    "CommitMessage", "Comparison", "Down", "Empty", "Extraction", "Facts", "Findings", "Grounding", "InputTooLong",
-    "Invented", "Item", "Limits", "LoadFailed", "Machine", "MinionError", "Model", "NoQuorum", "NotInSource",
-    "PageSummary", "Privacy", "PrivacyClass", "Progress", "RateLimited", "RefusedAddress", "Residency", "Result",
-    "Route", "Routing", "Row", "Runtime", "Scan", "SchemaError", "Score", "Settings", "Shortcut", "SoftFailure", "Span",
-    "Summary", "Tags", "TooLong", "Translation", "open_runtime",
+    "Answer",
+    "BackendError",
+    "BadConfig",
+    "BadInput",
+    "Batch",
+    "Busy",
+    "Claim",
+    "Claims",
+    "Classification",
+    "CommitMessage",
+    "Comparison",
+    "DocumentCheck",
+    "Down",
+    "Empty",
+    "Extraction",
+    "Facts",
+    "Findings",
+    "Grounding",
+    "InputTooLong",
+    "Invented",
+    "Item",
+    "JobState",
+    "Limits",
+    "LoadFailed",
+    "Lookup",
+    "Machine",
+    "MinionError",
+    "Model",
+    "NoQuorum",
+    "NotInSource",
+    "PageSummary",
+    "Privacy",
+    "PrivacyClass",
+    "Problem",
+    "Progress",
+    "Quote",
+    "RateLimited",
+    "Redacted",
+    "RefusedAddress",
+    "Residency",
+    "Result",
+    "Route",
+    "Routing",
+    "Row",
+    "Runtime",
+    "Scan",
+    "SchemaError",
+    "Score",
+    "Settings",
+    "Shortcut",
+    "SoftFailure",
+    "Span",
+    "Summary",
+    "TableResult",
+    "Tags",
+    "TooLong",
+    "Translation",
+    "open_runtime",
 ]  # fmt: skip
 
 if TYPE_CHECKING:

@@ -5,6 +5,7 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
 from contextlib import aclosing, asynccontextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import msgspec
@@ -21,12 +22,14 @@ from henchmen.config.privacy_map import place
 from henchmen.config.roster import checked
 from henchmen.config.settings import Model, Settings
 from henchmen.config.typed import nearest
+from henchmen.records.replies import capped
 from henchmen.records.usage import record
 from henchmen.supervisors.crew import Backends, Crew
 from henchmen.supervisors.progress import Notify, Progress, ProgressPrinter
 from henchmen.supervisors.tree import Supervisor, open_supervisor
 from henchmen.tools import TOOLS
 from henchmen.tools.errand import Errand
+from henchmen.tools.jobs import Jobs
 from henchmen.tools.tool import Arguments, Result, Tool
 
 P = ParamSpec("P")
@@ -44,6 +47,12 @@ def _method(tool: Tool[P, R]) -> Callable[Concatenate["Runtime", P], Coroutine[A
 class Runtime:
     """Safe to share between any number of tasks. Cancelling a call withdraws or aborts its requests."""
 
+    lookup = _method(tools.lookup.TOOL)
+    classify_table = _method(tools.classify_table.TOOL)
+    extract_table = _method(tools.extract_table.TOOL)
+    check_document = _method(tools.check_document.TOOL)
+    read_redacted = _method(tools.read_redacted.TOOL)
+    job = _method(tools.job.TOOL)
     classify = _method(tools.classify.TOOL)
     extract = _method(tools.extract.TOOL)
     summarize = _method(tools.summarize.TOOL)
@@ -78,6 +87,8 @@ class Runtime:
     def __init__(self, setup: "_Setup") -> None:
         self._setup = setup
         self._bulk = False
+        self._jobs = Jobs(setup.supervisor, lambda tool, given, tell: self.call(tool, given, progress=tell))
+        setup.listeners.append(self._jobs.hear)
 
     def bulk(self) -> Self:
         """The same runtime for background work: its calls give way to all others."""
@@ -85,20 +96,37 @@ class Runtime:
         view._bulk = True
         return view
 
-    async def call(self, tool: str, arguments: Mapping[str, object], *, progress: Notify | None = None) -> Result:
-        """Run a tool by name. `progress` hears how much of a long text or a batch is done."""
+    async def call(
+        self, tool: str, arguments: Mapping[str, object], *, progress: Notify | None = None, piped: Path | None = None
+    ) -> Result:
+        """Run a tool by name. `progress` hears how much is done, and a source of `-` stands for the file `piped`."""
         if tool not in TOOLS:
             raise BadInput(f"unknown tool '{tool}'; {nearest(tool, TOOLS)}")
-        result: Result = await self._run(TOOLS[tool], arguments, progress)
+        result: Result = await self._run(TOOLS[tool], arguments, progress, piped)
         return result
 
-    async def _run(self, tool: Tool[..., R], given: Mapping[str, object], progress: Notify | None) -> R:
+    async def reply(self, tool: str, arguments: Mapping[str, object], progress: Notify) -> dict[str, Any]:
+        """A call for a client with limited time and context: a slow one gives a job, and a large one names a file."""
+        if tool not in TOOLS or not (TOOLS[tool].long or tool == "job"):
+            return (await self.call(tool, arguments, progress=progress)).to_json()
+        machine = (await self._setup.current())[0].machine
+        if tool == "job":
+            result = await self.call(tool, arguments, progress=progress)
+        else:
+            result = await self._jobs.finish_or_hand_over(tool, arguments, machine.job_after_s, progress)
+        return await trio.to_thread.run_sync(capped, result.to_json(), machine)
+
+    async def _run(
+        self, tool: Tool[..., R], given: Mapping[str, object], progress: Notify | None, piped: Path | None = None
+    ) -> R:
         await trio.lowlevel.checkpoint()
         settings, crew = await self._setup.current()
         errand = Errand(
             route=tool.route or "",
             machine=settings.machine,
             crew=crew,
+            jobs=self._jobs,
+            piped=piped,
             roster=partial(self._setup.with_models, settings),
             bulk=self._bulk,
             notify=progress,
@@ -134,15 +162,15 @@ class _Setup:
     ) -> None:
         self._read = read
         self._pools = pools
-        self._supervisor = supervisor
-        self._notify = notify
+        self.supervisor = supervisor
+        self.listeners = [notify]
         self._backend = backend
         self._found: Flights[Model] = Flights(1)
         self._crew: Crew | None = None
 
     async def current(self) -> tuple[Settings, Crew]:
         settings = await self._read()
-        self._crew = self._crew or Crew(self._supervisor, settings, self._pools, self._notify, record, self._backend)
+        self._crew = self._crew or Crew(self.supervisor, settings, self._pools, self._notify, record, self._backend)
         self._crew.settings = settings
         return settings, self._crew
 
@@ -151,6 +179,10 @@ class _Setup:
             return settings
         model = replace(await self._found.get(None, self._find), timeout=settings.machine.timeout)
         return replace(settings, models={"default": model})
+
+    def _notify(self, progress: Progress) -> None:
+        for listener in self.listeners:
+            listener(progress)
 
     async def _find(self) -> Model:
         if self._backend:

@@ -1,6 +1,8 @@
 """A stand-in for every model, for the tests of apps that embed Henchmen."""
 
 import json
+import zlib
+from array import array
 from collections import deque
 from collections.abc import Callable, Mapping
 
@@ -9,10 +11,13 @@ from msgspec import Struct
 
 from henchmen.actors.backends.base import Backend, Profile, Reply, Request
 from henchmen.actors.backends.failures import NoLogprobs
+from henchmen.checks.words import COMMON, words
 from henchmen.config.errors import BackendError, MinionError
 from henchmen.config.settings import DEFAULT_CONTEXT, Model
 
 __all__ = ["Asked", "FakeBackend"]
+
+_SLOTS = 384
 
 
 class Asked(Struct, frozen=True):
@@ -64,7 +69,15 @@ class _FakeModel:
         return Profile(context=self._model.context or self._fake._context, parallel=self._model.parallel or 1)
 
     async def send(self, request: Request) -> Reply:
+        if request.embed:
+            return Reply(text="", vectors=b"".join(map(_bag_of_words, request.embed)))
         if request.logprobs:
             raise NoLogprobs("the fake backend offers no log-probabilities")
         prompt = request.decision.text if request.decision else request.messages[-1].content
         return Reply(text=await self._fake._answer(Asked(self._model.model, prompt)))
+
+
+def _bag_of_words(text: str) -> bytes:
+    """Stands in for an embedding: texts are close when they share words."""
+    slots = {zlib.crc32(word.encode()) % _SLOTS for word in words(text) if word not in COMMON} or {0}
+    return array("f", [(slot in slots) / len(slots) ** 0.5 for slot in range(_SLOTS)]).tobytes()

@@ -1,7 +1,7 @@
 """The restart tree: one-for-one, with backoff and a budget. No actor's crash reaches the host app."""
 
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any, Protocol, TypeVar
 
@@ -40,6 +40,12 @@ class Supervisor:
         self._children.append(actor)
         self._nursery.start_soon(self._keep_alive, name, actor, name=name)
         return actor
+
+    def spawn(self, task: Callable[..., Awaitable[None]], *arguments: object) -> None:
+        """Run a task that catches its own errors, until it ends or the runtime does."""
+        if self._stopped:
+            raise _stopped()
+        self._nursery.start_soon(task, *arguments)
 
     def stop(self) -> None:
         self._stopped = True

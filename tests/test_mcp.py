@@ -42,7 +42,13 @@ async def test_the_tools_are_listed_and_results_fit_their_schemas(ollama, mode):
     async with client(mode=mode) as session:
         tools = (await session.list_tools()).tools
         assert all(tool.output_schema for tool in tools)
-        assert [tool.name for tool in tools if not tool.annotations.read_only_hint] == ["minion_load", "minion_unload"]
+        assert [tool.name for tool in tools if not tool.annotations.read_only_hint] == [
+            "classify_table",
+            "extract_table",
+            "job",
+            "minion_load",
+            "minion_unload",
+        ]
         assert "MINION_" in session.instructions
         for name, (arguments, expected) in calls.items():
             result = await session.call_tool(name, arguments)

@@ -2,10 +2,12 @@
 
 import json
 import logging
+import re
 from contextlib import asynccontextmanager
 
 import mcp
 import pytest
+from msgspec.structs import replace
 
 from henchmen import Machine, Route, Settings, Shortcut, open_runtime
 from henchmen.config.settings import BORROWED_ROUTES, ROUTE_NAMES, VOTING_ROUTES, lenders
@@ -22,6 +24,7 @@ ASKING = [name for name, tool in TOOLS.items() if tool.route]
 
 @asynccontextmanager
 async def session(settings):
+    settings = replace(settings, machine=replace(settings.machine, encoder="none"))
     async with open_runtime(settings) as runtime, mcp.Client(build_server(runtime, News(print))) as client:
         yield client
 
@@ -58,7 +61,8 @@ async def test_each_tool_reports_a_failure_by_its_code(serve, repository, web, a
             elif name == "route_task":
                 assert data["route"] == "top_model" and data["reason"] in ("invalid_route", f"MINION_{code}")
             else:
-                assert {row["error"]["code"] for row in data.get("results") or data["chunks"]} == {f"MINION_{code}"}
+                rows = next((data[key] for key in ("results", "chunks", "flagged", "problems") if key in data), [data])
+                assert {row["error"]["code"] for row in rows} == {f"MINION_{code}"}, name
 
 
 async def test_an_mcp_caller_cannot_unmask(serve, repository):
@@ -108,8 +112,7 @@ async def test_a_marked_text_reaches_no_cloud_proxy_log_or_error(
             before = len(here.chats)
             result = await client.call_tool(name, arguments)
             assert answer is obliging or name not in ASKING or MARK in json.dumps(here.chats[before:]), name
-            if result.is_error or answer is not obliging or name not in ASKING:
-                said.append(told(result))
+            said += [told(result)] * result.is_error + re.findall(r'"message": "(?:[^"\\]|\\.)*', told(result))
     assert hosted.seen == decider.seen == proxy.seen == []
     for text in (*said, caplog.text, *capsys.readouterr(), (tmp_path / "usage").read_text()):
         assert MARK not in text and SECRET not in text

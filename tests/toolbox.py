@@ -111,7 +111,14 @@ def every_call(repository, web, text):
         "commit_message": ({"diff": diff, "hint": ""}, "subject body"),
         "commit_message_multi": ({"diff": diff, "hint": ""}, "subject body files steps"),
     }
+    table = {"source": f"{folder}/*.txt", "out": f"{folder}/../out.csv"}
     others = {
+        "lookup": ({"question": "Who ordered lamps?", "source": path}, "found answer quotes searched"),
+        "classify_table": (table | labels, "out rows ok failed doubtful flagged labels answered_by"),
+        "extract_table": (table | schema, "out rows ok failed doubtful flagged"),
+        "check_document": ({"path": path, "source": folder}, "claims supported problems searched"),
+        "read_redacted": ({"path": path}, "text replaced"),
+        "job": ({"tool": "minion_status"}, "job tool state result"),
         "summarize_url": ({"url": "https://shop.example.com/", "max_words": 20}, "summary url truncated"),
         "route_task": ({"task": text}, "route confidence model_route escalated reason model"),
         "classify_file": ({"path": path} | labels, "label"),

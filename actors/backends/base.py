@@ -27,6 +27,7 @@ class Request(Struct, frozen=True, kw_only=True):
     schema: bytes | None = None  # as JSON
     logprobs: bool = False
     decision: Decision | None = None
+    embed: tuple[str, ...] = ()  # texts for an encoder
     prefix: int = 0  # equal for requests that open with the same text
 
 
@@ -37,6 +38,7 @@ class Reply(Struct, frozen=True, kw_only=True):
     first_tokens: tuple[tuple[bytes, float], ...] = ()  # the likeliest ones, with their log-probabilities
     confidence: float | None = None  # a decision model's own
     probabilities: dict[str, float] | None = None  # a decision model's, for each option
+    vectors: bytes = b""  # an encoder's, as rows of float32
     model: str = ""  # who the server says answered
     prompt_tokens: int | None = None
     completion_tokens: int | None = None

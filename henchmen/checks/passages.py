@@ -16,6 +16,13 @@ _BREAK = regex.compile(
     | [。！？।؟]+["'”’」』)]*\s*""",
     regex.VERBOSE,
 )
+# Text that was wrapped to a width: a long line with no closing mark, and no list item or table row after it.
+_WRAP = regex.compile(r"\n(?<=[^\n]{55}[^\n.!?:|]\n)(?![ \t]*(?:[-*+>•|#\n]|\d{1,2}[.)] ))")
+
+
+def unwrapped(text: str) -> str:
+    """At the same length."""
+    return _WRAP.sub(" ", text)
 
 
 def sentences(text: str, longest: int = MAX_PASSAGE_CHARS) -> list[str]:

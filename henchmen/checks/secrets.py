@@ -17,6 +17,8 @@ class Hit(NamedTuple):
     kind: Kind
 
 
+_REACH_CHARS = 14_000  # the longest private keys
+
 # The formats that detect-secrets keeps, less those that need the lines around them.
 _PLUGINS = {
     "artifactory": "ArtifactoryDetector",
@@ -108,11 +110,20 @@ def masked(found: str) -> str:
 
 def mask_secrets(text: str) -> str:
     """The text keeps its number of lines."""
-    pieces, at = [], 0
-    for start, end, _ in find_secrets(text):
-        pieces += [text[at:start], masked(text[start:end]), "\n" * text.count("\n", start, end)]
-        at = end
-    return "".join(pieces) + text[at:]
+    return mask_between(text, 0, len(text))
+
+
+def mask_between(text: str, start: int, end: int) -> str:
+    """A part of the text, masked even where a secret, or the name that gives it away, lies partly outside."""
+    offset = max(start - _REACH_CHARS, 0)
+    pieces, at = [], start
+    for hit in find_secrets(text[offset : end + _REACH_CHARS]):
+        first, last = max(hit.start + offset, start), min(hit.end + offset, end)
+        if first < last:
+            shown = masked(text[first:last] if first == hit.start + offset else "")
+            pieces += [text[at:first], shown, "\n" * text.count("\n", first, last)]
+            at = last
+    return "".join(pieces) + text[at:end]
 
 
 def is_random(value: str) -> bool:

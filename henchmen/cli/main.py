@@ -18,8 +18,8 @@ EXIT_CODES: tuple[tuple[int, tuple[type[errors.MinionError], ...], str], ...] = 
     (4, (errors.Down, errors.BackendError, errors.LoadFailed), "a model or its server failed"),
     (5, (errors.Privacy, errors.RefusedAddress), "refused: the text is sensitive, or the URL is not public"),
     (6, (errors.SoftFailure,), "rate limited or busy; try again later"),
-    (tool_commands.ALARMS["found"], (), "a scan found something"),
-    (tool_commands.ALARMS["incomplete"], (), "a scan or a batch is incomplete"),
+    (tool_commands.ALARMS["found"], (), "a scan or a document check found something"),
+    (tool_commands.ALARMS["incomplete"], (), "a scan, batch or table is incomplete"),
 )
 INTERRUPTED = 130
 

@@ -6,12 +6,16 @@ import io
 import json
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from msgspec import inspect
 
 from henchmen.config.errors import BadInput
+from henchmen.tools.job import JobState
 from henchmen.tools.tool import Result, Tool
 
 ALARMS = {None: 0, "found": 7, "incomplete": 8}
@@ -24,6 +28,8 @@ def add(commands: "argparse._SubParsersAction[argparse.ArgumentParser]", tool: T
         flag = f"--{field.name.replace('_', '-')}"
         if field.name == tool.text_field:
             parser.add_argument(field.name, nargs="?", help=f"{meaning}. Without it or --file, stdin is read")
+        elif field.name == tool.piped_field:
+            parser.add_argument(field.name, nargs="?", default="-", help=f"{meaning}. Without it, stdin is read")
         elif field.required and tool.text_field == "text" and isinstance(kind, inspect.StrType):
             parser.add_argument(flag, required=True, help=meaning)
         elif field.required and isinstance(kind, inspect.StrType):
@@ -59,6 +65,7 @@ def _fields(tool: Tool[..., Any]) -> list[tuple[inspect.Field, inspect.Type, str
         assert isinstance(field.type, inspect.Metadata), "every argument has a description"
         kind = field.type.type
         kind = kind.types[0] if isinstance(kind, inspect.UnionType) else kind
+        kind = kind.type if isinstance(kind, inspect.Metadata) else kind
         fields.append((field, kind, (field.type.extra_json_schema or {})["description"]))
     return fields
 
@@ -81,16 +88,40 @@ def _run(tool: Tool[..., Any], options: argparse.Namespace) -> int:
     async def call() -> Result:
         printer = ProgressPrinter()
         async with open_runtime(settings, progress=printer) as crew:
-            return await crew.call(tool.name, arguments, progress=printer)
+            result = await crew.call(tool.name, arguments, progress=printer, piped=piped)
+            # A job ends with its process, so a command sees it through.
+            while isinstance(result, JobState) and result.state == "running":
+                result = await crew.call(tool.name, {"id": result.job}, progress=printer)
+            return result
 
     try:
-        result = trio.run(call)
+        with (
+            _copy_of_stdin(settings.machine.max_source_bytes)
+            if arguments.get(tool.piped_field or "") == "-"
+            else nullcontext() as piped
+        ):
+            result = trio.run(call)
     except* KeyboardInterrupt:
         raise KeyboardInterrupt from None
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     print(printable(json.dumps(result.to_json(), ensure_ascii=False) if options.json else tool.show(result)))
     return ALARMS[result.alarm()]
+
+
+@contextmanager
+def _copy_of_stdin(limit: int) -> Iterator[Path]:
+    """A source is read more than once."""
+    import tempfile
+
+    if sys.stdin is None or sys.stdin.isatty():
+        raise BadInput("name a source, or send it on stdin")
+    with tempfile.TemporaryDirectory() as folder:
+        with Path(folder, "stdin").open("wb") as copy:
+            for part in iter(partial(sys.stdin.buffer.read, 1 << 20), b""):
+                if copy.write(part) and copy.tell() > limit:
+                    raise BadInput(f"stdin is larger than max_source_bytes, {limit:,}")
+        yield Path(copy.name)
 
 
 def _arguments(tool: Tool[..., Any], options: argparse.Namespace, limit: int) -> dict[str, object]:
@@ -113,14 +144,15 @@ def _arguments(tool: Tool[..., Any], options: argparse.Namespace, limit: int) ->
 def _text(name: str, given: str | None, options: argparse.Namespace, limit: int) -> str:
     import os
 
-    from henchmen.config.files import read_stream, read_text
+    from henchmen.config.files import read_stream
+    from henchmen.sources.documents import read_document
 
     if options.file:
         if given is not None:
             raise BadInput(f"give the {name} or --file, not both")
         if options.sensitive is False:
             raise BadInput("a file is read by local models only, so --no-sensitive does not go with --file")
-        return read_text(options.file, limit)
+        return read_document(Path(options.file).expanduser(), options.file, limit, unicode_only=True).text
     if given not in (None, "-"):
         # Answering about the file's name would look like an answer about the file.
         if os.path.isfile(given):  # noqa: PTH113 - unlike Path, it takes any string

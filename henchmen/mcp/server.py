@@ -20,13 +20,14 @@ from henchmen.tools.tool import FOR_PEOPLE, Tool
 HEARTBEAT_S = 1.0
 INSTRUCTIONS = (
     "These tools hand one bounded step to a small model, by default on this machine, and check its answer in code."
-    " Use them for repetitive labelling, field extraction, summaries and claim checks, and for text that must stay"
-    " private. They do not suit reasoning, arithmetic or general knowledge. A failure is an error that starts with a"
-    " MINION_ code, never a guess; a confidence, where given, says how sure the model was. Tools that take a path or"
-    " folder read it for you, on local models only, which saves you the tokens; use absolute paths. Common arguments:"
-    " hint is guidance for the model; sensitive=false, only for public text, allows cloud models; source_path says"
-    " where a text came from, for the privacy map. A first call may download a model, which goes on if the call times"
-    " out."
+    " Use them to ask a large file, log or folder a question, for tables, summaries and claim checks, and for text"
+    " that must stay private. They do not suit reasoning, arithmetic or general knowledge. A failure is an error that"
+    " starts with a MINION_ code, never a guess; a confidence, where given, says how sure the model was. Tools that"
+    " take a path or folder read it for you, on local models only, which saves you the tokens; use absolute paths."
+    " Common arguments: hint is guidance for the model; sensitive=false, only for public text, allows cloud models;"
+    " source_path says where a text came from, for the privacy map. A first call may download a model, which goes on"
+    " if the call times out. A reply with state running holds a job id for the job tool; one with whole_reply was"
+    " shortened, and that file has all of it."
 )
 
 
@@ -46,7 +47,18 @@ def _offered(picked: str) -> list[str]:
     """`picked` lists tools, and the sets `core` and `all`."""
     sets = {"core": CORE, "all": tuple(TOOLS)}
     names = picked.lower().replace(",", " ").split() or ["all"]
-    return list(dict.fromkeys(each for name in names for each in sets.get(name, (name,))))
+    offered = [each for name in names for each in sets.get(name, (name,))]
+    # Without it, a job could not be followed.
+    return list(dict.fromkeys(offered + ["job" for name in offered if name in TOOLS and TOOLS[name].long]))
+
+
+def _output_schema(tool: Tool[..., Any]) -> dict[str, Any]:
+    schema = tool.schemas()[1]
+    if not tool.long:
+        return schema
+    # It may give a job instead, or be capped, so no key is certain.
+    either = TOOLS["job"].schemas()[1]["properties"] | schema["properties"] | {"whole_reply": {"type": "string"}}
+    return schema | {"properties": either, "required": []}
 
 
 def _listed(tool: Tool[..., Any]) -> wire.Tool:
@@ -57,7 +69,7 @@ def _listed(tool: Tool[..., Any]) -> wire.Tool:
         name=tool.name,
         description=tool.description,
         input_schema=tool.listed_arguments(),
-        output_schema=tool.schemas()[1],
+        output_schema=_output_schema(tool),
         annotations=hints,
     )
 
@@ -75,6 +87,9 @@ def build_server(runtime: Runtime, news: News) -> Server[Any]:
             raise BadInput(f"{name} is not among the tools that MINION_TOOLS picks")
         if FOR_PEOPLE in arguments:
             raise BadInput(f"only a person can pass {FOR_PEOPLE}, on the command line or in a program")
+        started, its_arguments = arguments.get("tool"), arguments.get("arguments")
+        if name == "job" and isinstance(started, str) and started != name and isinstance(its_arguments or {}, dict):
+            check_allowed(started, its_arguments or {})
 
     async def call_tool(context: ServerRequestContext[Any], params: wire.CallToolRequestParams) -> wire.CallToolResult:
         latest = Progress("Waiting for the model")
@@ -95,7 +110,7 @@ def build_server(runtime: Runtime, news: News) -> Server[Any]:
             nursery.start_soon(heartbeat)
             try:
                 check_allowed(params.name, params.arguments or {})
-                result = (await runtime.call(params.name, params.arguments or {}, progress=listen)).to_json()
+                result = await runtime.reply(params.name, params.arguments or {}, listen)
             except MinionError as error:
                 return wire.CallToolResult(content=[wire.TextContent(text=str(error))], is_error=True)
             finally:

@@ -1,10 +1,9 @@
 """The files that a caller may have read. Blocking."""
 
 import re
-from pathlib import Path, PurePath, PureWindowsPath
+from pathlib import Path, PurePath
 
 from henchmen.config.errors import BadInput
-from henchmen.config.files import read_text
 from henchmen.config.settings import Machine
 
 _STORES = re.compile(
@@ -39,40 +38,11 @@ def permitted(path: str | Path, machine: Machine, *, credentials: bool = False) 
     return real
 
 
-def read_file(path: str | Path, machine: Machine) -> str:
-    text = read_text(permitted(path, machine), machine.max_file_bytes)
-    if not text.strip():
-        raise BadInput(f"{path} is blank")
-    return text
-
-
 def permitted_folder(folder: str, machine: Machine) -> Path:
     root = permitted(folder, machine)
     if not root.is_dir():
         raise BadInput(f"{folder} is not a folder")
     return root
-
-
-def matching(folder: str, pattern: str, machine: Machine, most: int) -> dict[str, Path]:
-    """By relative path, in order. Hidden files, and links that lead out of the folder, are left out."""
-    root = permitted_folder(folder, machine)
-    shape = PureWindowsPath(pattern)  # it reads both kinds of slash
-    if shape.anchor or ".." in shape.parts:
-        raise BadInput("pattern must stay inside the folder: no absolute path and no '..'")
-    found: dict[str, Path] = {}
-    try:
-        for file in root.glob(pattern):
-            relative = file.relative_to(root)
-            hidden = any(part.startswith(".") for part in relative.parts)
-            if not hidden and file.is_file() and file.resolve().is_relative_to(root):
-                found[printable_name(relative.as_posix())] = file
-            if len(found) > most:
-                raise BadInput(f"{pattern} matches more than {most:,} files; narrow it")
-    except (ValueError, OSError, IndexError) as cause:
-        raise BadInput(f"pattern is not usable: {cause}") from None
-    if not found:
-        raise BadInput(f"no file in {folder} matches {pattern}")
-    return dict(sorted(found.items()))
 
 
 def printable_name(name: str) -> str:

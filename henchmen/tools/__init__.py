@@ -7,12 +7,18 @@ from henchmen.tools import (
     batches,
     by_reference,
     check_claims,
+    check_document,
     classify,
+    classify_table,
     commit_message,
     extract,
+    extract_table,
     find_sensitive,
     grounded,
+    job,
+    lookup,
     machine,
+    read_redacted,
     route_task,
     same,
     scan_diff,
@@ -24,16 +30,48 @@ from henchmen.tools import (
 from henchmen.tools.tool import Tool
 
 __all__ = [
-    "CORE", "TOOLS", "ask", "batches", "by_reference", "check_claims", "classify", "commit_message", "extract",
-    "find_sensitive", "grounded", "machine", "route_task", "same", "scan_diff", "score", "summarize", "tag",
+    "CORE",
+    "TOOLS",
+    "ask",
+    "batches",
+    "by_reference",
+    "check_claims",
+    "check_document",
+    "classify",
+    "classify_table",
+    "commit_message",
+    "extract",
+    "extract_table",
+    "find_sensitive",
+    "grounded",
+    "job",
+    "lookup",
+    "machine",
+    "read_redacted",
+    "route_task",
+    "same",
+    "scan_diff",
+    "score",
+    "summarize",
+    "tag",
     "translate",
 ]  # fmt: skip
 
 _MODULES = (
+    *(lookup, classify_table, extract_table, check_document, read_redacted, job),
     *(classify, extract, summarize, grounded, tag, same, score, check_claims, translate, ask, route_task),
     *(find_sensitive, scan_diff, commit_message, by_reference, batches, machine),
 )
 TOOLS: dict[str, Tool[..., Any]] = {
     tool.name: tool for module in _MODULES for tool in vars(module).values() if isinstance(tool, Tool)
 }
-CORE = ("classify", "extract", "summarize", "grounded", "classify_files", "extract_file", "summarize_file", "scan_diff")
+CORE = (
+    "lookup",
+    "classify_table",
+    "extract_table",
+    "check_document",
+    "read_redacted",
+    "summarize_file",
+    "scan_diff",
+    "job",
+)

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from henchmen.tools.call import Call
     from henchmen.tools.errand import Errand
 
-MAX_ITEMS = 50
+MAX_ITEMS = 1000
+MAX_FOLDER_CHARS = 50_000_000
 
 
 class Item(Struct, frozen=True):
@@ -107,7 +108,7 @@ async def _batch(errand: Errand, given: Arguments, work: Callable[[Call, str], A
 
 
 async def _texts(errand: Errand, given: Arguments) -> Mapping[str, str | MinionError]:
-    from henchmen.sources.files import matching
+    from henchmen.sources.folders import matching
     from henchmen.tools.call import in_thread
 
     if isinstance(given, ClassifyBatchArguments | TagBatchArguments):
@@ -117,11 +118,15 @@ async def _texts(errand: Errand, given: Arguments) -> Mapping[str, str | MinionE
         return {item.id: item.text for item in given.items}
     assert isinstance(given, ClassifyFilesArguments | TagFilesArguments)
     texts: dict[str, str | MinionError] = {}
+    size = 0
     for name, path in (await in_thread(matching, given.folder, given.pattern, errand.machine, MAX_ITEMS)).items():
         try:
-            texts[name] = await errand.read(path)
+            texts[name] = text = await errand.read(path)
+            size += len(text)
         except BadInput as error:
             texts[name] = error
+        if size > MAX_FOLDER_CHARS:
+            raise BadInput(f"the files hold more than {MAX_FOLDER_CHARS:,} characters; use classify_table")
     return texts
 
 

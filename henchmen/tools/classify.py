@@ -47,7 +47,8 @@ class Classification(Result, kw_only=True):
     removed: int | None = None
 
 
-async def run(call: Call, given: ClassifyArguments) -> Classification:
+async def run(call: Call, given: ClassifyArguments, *, shortlisted: bool = False) -> Classification:
+    """A shortlist is used once, so measuring its bias would cost more than the question."""
     labels, meanings = given.labels, given.descriptions or {}
     check_labels(labels, meanings)
     if len(labels) == 1:
@@ -59,7 +60,7 @@ async def run(call: Call, given: ClassifyArguments) -> Classification:
             words={label: " ".join(label.replace("_", " ").split()) or label for label in labels},
             frame=partial(_frame, given.hint, tuple(meanings.items())),
             texts=(text,),
-            blanks=_BLANKS,
+            blanks=() if shortlisted else _BLANKS,
             task=with_hint(_TASK, given.hint),
             meanings=meanings,
             reorder=True,

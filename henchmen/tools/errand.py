@@ -5,22 +5,31 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 import trio
 
+from henchmen.actors.backends.base import Request
 from henchmen.actors.callers import Caller
 from henchmen.actors.coordinator import Coordinator, Trace
 from henchmen.config.errors import BadConfig, Down, LoadFailed, MinionError, Privacy, RateLimited
-from henchmen.config.settings import Machine, Settings
+from henchmen.config.settings import Machine, Model, Settings
 from henchmen.records.usage import call_line, record
 from henchmen.supervisors.crew import Crew
 from henchmen.supervisors.progress import Notify, Progress
 from henchmen.tools.call import Call, in_thread
 from henchmen.tools.tool import Result, check_text
 
+if TYPE_CHECKING:
+    from henchmen.search.index import Embed
+    from henchmen.sources.documents import Document
+    from henchmen.supervisors.engine.head import Vectors
+    from henchmen.tools.jobs import Jobs
+
 R = TypeVar("R", bound=Result)
+
+EMBEDDED_AT_ONCE = 512
 
 # After one of these, every further item would meet the same.
 STOPS = (Down, RateLimited, Privacy, BadConfig, LoadFailed)
@@ -31,18 +40,46 @@ class Errand:
     route: str
     machine: Machine
     crew: Crew
+    jobs: "Jobs"
     roster: Callable[[], Awaitable[Settings]]  # with no model configured, this looks for one
     bulk: bool
     notify: Notify | None
     sensitive: bool = True
     unmask: bool = False
     by_reference: bool = False  # whether the caller never had the text
+    piped: Path | None = None  # a copy of stdin
     logged: bool = False
 
     async def read(self, path: str | Path) -> str:
-        from henchmen.sources.files import read_file
+        return await self.private((await self.document(path)).text)
 
-        return await self.private(await in_thread(read_file, path, self.machine))
+    async def document(self, path: str | Path, *, credentials: bool = False) -> "Document":
+        from henchmen.sources.documents import read_document
+        from henchmen.sources.files import permitted
+
+        file = await in_thread(partial(permitted, credentials=credentials), path, self.machine)
+        return await in_thread(partial(read_document, unicode_only=True), file, str(path), self.machine.max_file_bytes)
+
+    def tell(self, message: str, done: int = 0, total: int = 0) -> None:
+        if self.notify:
+            self.notify(Progress(message, done, total))
+
+    def embedder(self) -> "Embed | None":
+        """None if the settings want no encoder."""
+        import numpy as np
+
+        model = Model(backend="builtin", model=self.machine.encoder, kind="decision")
+
+        async def embed(texts: Sequence[str]) -> "Vectors":
+            rows = b""
+            for start in range(0, len(texts), EMBEDDED_AT_ONCE):
+                request = Request(embed=tuple(texts[start : start + EMBEDDED_AT_ONCE]))
+                rows += await self.crew.dispatcher.send(
+                    Caller(bulk=self.bulk), model, request, lambda reply: reply.vectors
+                )
+            return np.frombuffer(rows, np.float32).reshape(len(texts), -1)
+
+        return None if self.machine.encoder.lower() == "none" else embed
 
     async def private(self, text: str) -> str:
         """Take in text from this machine. Secrets are masked before a model sees them, so no answer can hold one."""
@@ -82,8 +119,7 @@ class Errand:
                     outcomes[index] = error
                     stop(index, error)
             waiting.pop(index, None)
-            if self.notify:
-                self.notify(Progress("Working through the items", len(outcomes), len(texts)))
+            self.tell("Working through the items", len(outcomes), len(texts))
 
         await self.roster()
         async with trio.open_nursery() as nursery:

@@ -26,6 +26,7 @@ Sensitive = Annotated[bool, Meta(description="False lets cloud models read the t
 FOR_PEOPLE = "unmask"  # the argument that no MCP caller sees or may pass
 # These recur in many tools, so the MCP server's instructions explain them once.
 _EXPLAINED_ONCE = ("sensitive", "source_path", "hint")
+SourceName = Annotated[str, Meta(description="A file, folder, glob, URL, or git range as FOLDER@BASE..HEAD")]
 
 
 class Arguments(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -95,6 +96,8 @@ class Tool(Generic[P, R]):
     show: Callable[[R], str] = as_json  # for a person at a terminal
     text_field: str | None = None  # the argument that a file or stdin can fill
     route: str | None = None  # whose models answer, and what its calls are logged as
+    piped_field: str | None = None  # the argument for which `-` means stdin
+    long: bool = False  # over MCP, a slow call becomes a job and a large reply is capped
     read_only: bool = True
     open_world: bool = False
     output_schema: dict[str, Any] | None = None  # where `to_json` differs from the result's fields

@@ -118,8 +118,7 @@ class Builtin:
         def load() -> Callable[[Request], Reply]:
             from henchmen.supervisors.engine.encoder import Encoder  # slow to import, and seldom needed
 
-            decide = Encoder(folder).decide
-            return lambda request: decide(request.decision)  # type: ignore[arg-type]
+            return Encoder(folder).answer
 
         try:
             decide = await trio.to_thread.run_sync(load, abandon_on_cancel=True)

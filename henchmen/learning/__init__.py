@@ -1,0 +1,1 @@
+"""A cheap classifier over embeddings, and how far it can be trusted."""

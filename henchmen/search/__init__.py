@@ -1,0 +1,1 @@
+"""Find the passages that bear on a question, without a language model."""

@@ -1,0 +1,137 @@
+"""Rank a corpus for a question: all of it by words, and then the best of that by meaning."""
+
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import trio
+
+from henchmen.search import logs, terms
+from henchmen.search.pieces import Piece, passages, units
+from henchmen.search.terms import Scores
+from henchmen.sources.documents import Document
+from henchmen.supervisors.engine.head import Vectors
+
+SMALL_CHARS = 120_000  # a corpus of this size is ranked by meaning in full
+SHORTLIST_CHARS = 50_000
+TESTS_WEIGHT = 0.7  # tests repeat the words of the code that they are about
+_TESTS = re.compile(r"(?:^|[/_.])(?:tests?|spec)[/_.]")
+_CLOCK = re.compile(r"\d\d:\d\d:[\d.,]+")
+
+Embed = Callable[[Sequence[str]], Awaitable[Vectors]]
+
+
+@dataclass(frozen=True)
+class Ranking:
+    units: list[Piece]  # best first
+    closeness: float  # of the best, to the question: about 0 for an unrelated text, and 1 for a close match
+
+
+class Index:
+    def __init__(self, documents: Sequence[Document], asked: str, *, fold: bool = True) -> None:
+        """Blocking. A log's line is never folded away if it has a number that `asked` has."""
+        numbers = [each.encode() for each in dict.fromkeys(re.findall(r"\w*\d[\w.:-]*\w|\d{2,}", asked))]
+        self.passages: list[Piece] = []
+        self.folded = 0
+        self._plain: list[bytes] = []
+        for document in documents:
+            trio.from_thread.check_cancelled()
+            spans, folded = logs.unfolded(document, numbers) if fold else ([(0, len(document.text))], 0)
+            cut = [passage for span in spans for passage in passages(document, *span)]
+            title = " ".join(document.name.split("/")[-2:]) if len(documents) > 1 else ""
+            self._plain += [terms.plain(f"{title} {passage.text}") for passage in cut]
+            self.passages += cut
+            self.folded += folded
+        self._lengths = np.array([passage.end - passage.start for passage in self.passages], float)
+        self._is_test = np.array([bool(_TESTS.search(passage.document.name)) for passage in self.passages])
+        self._units = lru_cache(2048)(lambda at: units(self.passages[at]))
+
+    async def rank(
+        self, question: str, embed: Embed | None, among: Sequence[int] | None = None, *, diagnose: bool = True
+    ) -> Ranking:
+        """`among` limits it to those passages. With `diagnose`, a question about a failure favours a log's errors."""
+        failure = diagnose and bool(logs.ASKS_OF_FAILURE.search(question))
+        found, owners, by_words, by_passage, alarms = await trio.to_thread.run_sync(
+            self._by_words, question, among, failure
+        )
+        if not found:
+            return Ranking([], 0)
+        if embed:
+            vectors = await embed([question, *(unit.text for unit in found)])
+            meaning = vectors[1:] @ vectors[0]
+            # A sentence may speak of "it", and leave the subject to its neighbours.
+            around = (np.bincount(owners, meaning) / np.maximum(np.bincount(owners), 1))[owners]
+            scores = 0.6 * meaning + 0.25 * around + 0.35 * by_words + 0.25 * by_passage
+        else:
+            scores = 0.8 * by_words + 0.6 * by_passage
+        if alarms.any():
+            scores = scores / 2 + alarms
+        order = np.argsort(-scores, kind="stable")
+        return Ranking([found[at] for at in order], float(scores[order[0]]))
+
+    def _by_words(
+        self, question: str, among: Sequence[int] | None, failure: bool
+    ) -> tuple[list[Piece], list[int], Scores, Scores, Scores]:
+        wanted = terms.terms_of(question)
+        counted = terms.counts(wanted, self._plain)
+        weights = terms.rarity(counted)
+        scores = terms.bm25(counted, self._lengths, weights)
+        if "test" not in question.lower():
+            scores[self._is_test] *= TESTS_WEIGHT
+        alarms = self._alarms() if failure else np.zeros(len(scores))
+
+        order = np.argsort(-(scores + 2 * alarms), kind="stable")
+        order = order if among is None else order[np.isin(order, among)]
+        room = SMALL_CHARS if self._lengths.sum() <= SMALL_CHARS else SHORTLIST_CHARS
+        chosen = order[: np.searchsorted(np.cumsum(self._lengths[order]), room) + 1]
+        owners = [at for at in chosen for _ in self._units(at)]
+        found = [unit for at in chosen for unit in self._units(at)]
+        in_units = terms.counts(wanted, [terms.plain(unit.text) for unit in found]) > 0
+        by_words = in_units @ weights / (weights.sum() or 1)
+        by_words[self._is_test[owners]] *= 1 if "test" in question.lower() else TESTS_WEIGHT
+        # What stands beside an error often explains it.
+        levels = [(0.3 + 0.7 * logs.alarm(unit.text)) * alarms[at] for unit, at in zip(found, owners, strict=True)]
+        return found, owners, by_words, scores[owners], np.array(levels)
+
+    def _alarms(self) -> Scores:
+        """For passages of logs. A run ends at its failure, so later ones count for more."""
+        return np.array(
+            [
+                logs.alarm(passage.text) * (0.7 + 0.3 * passage.end / len(passage.document.text))
+                if logs.is_log(passage.document)
+                else 0
+                for passage in self.passages
+            ]
+        )
+
+
+def best_within(ranking: Ranking, room: int, *, joined: bool = True) -> list[Piece]:
+    """The best units that fit, each said once, the best first. Neighbours become one if `joined`."""
+    chosen: list[Piece] = []
+    said: set[str] = set()
+    for unit in ranking.units[:12]:
+        key = _CLOCK.sub("", unit.text)
+        if key in said:
+            continue
+        trial = _joined([*chosen, unit]) if joined else [*chosen, unit]
+        if sum(piece.end - piece.start for piece in trial) <= room:
+            chosen = trial
+            said.add(key)
+    return chosen
+
+
+def _joined(pieces: list[Piece]) -> list[Piece]:
+    joined = pieces[-1]
+    kept: list[Piece | None] = []
+    for piece in pieces[:-1]:
+        first, second = sorted((piece, joined), key=lambda each: each.start)
+        near = piece.document is joined.document and second.start - first.end < 24
+        between = piece.document.text[first.end : second.start] if near else "-"
+        if between.strip() or "\n\n" in between:
+            kept.append(piece)
+        else:
+            joined = Piece(piece.document, first.start, max(first.end, second.end))
+            kept += [None] * (None not in kept)
+    return [piece or joined for piece in (kept if None in kept else [*kept, None])]

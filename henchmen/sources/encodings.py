@@ -1,0 +1,22 @@
+"""Which encoding a file is in. Blocking."""
+
+from functools import partial
+from pathlib import Path
+
+import chardet
+
+_SAMPLE_BYTES = 100_000
+# With more to choose from, a few accents pass for almost anything.
+_CANDIDATES = "utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1250", "cp1251", "cp932"
+
+
+def encoding_of(file: Path) -> str:
+    """Only lines that are not plain ASCII tell anything, and they may come late."""
+    sample = bytearray()
+    with file.open("rb") as stream:
+        for lines in iter(partial(stream.readlines, _SAMPLE_BYTES), []):
+            sample += b"".join(line for line in lines if not line.isascii())
+            if len(sample) > _SAMPLE_BYTES:
+                break
+    found = sample and chardet.detect(sample, include_encodings=_CANDIDATES)["encoding"]
+    return str(found or "utf-8").lower()

@@ -1,0 +1,208 @@
+"""A table's rows, or a folder's documents, as one stream of texts. It can be read more than once. Blocking."""
+
+import codecs
+import json
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from henchmen.config.errors import BadInput
+from henchmen.config.typed import nearest
+from henchmen.sources.documents import Document, check_unpacked_size, parsing
+from henchmen.sources.encodings import encoding_of
+from henchmen.sources.grids import Cells, delimited_rows, open_workbook, sheet_rows
+
+SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx")
+HEADER_WITHIN = 50  # rows
+MAX_COLUMNS = 2000
+MAX_SHEET_BYTES = 2_000_000_000
+
+
+@dataclass(frozen=True)
+class Row:
+    where: str
+    cells: Sequence[object]
+    content: Document | BadInput
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: list[str]
+    rows: Callable[[], Generator[Row, None, None]]
+    encoding: str | None = None  # if it was guessed to be a legacy one
+
+
+def folder_table(names: Sequence[str], read: Callable[[str], Document]) -> Table:
+    def rows() -> Generator[Row, None, None]:
+        for name in names:
+            try:
+                yield Row(name, [name], read(name))
+            except BadInput as error:
+                yield Row(name, [name], error)
+
+    return Table(["path"], rows)
+
+
+def open_table(file: Path, name: str, column: str, *, sheet: str = "", encoding: str = "") -> Table:
+    """With no `column`, a row's text is all its cells, each after its header."""
+    with parsing(name):
+        with file.open("rb") as stream:
+            packed = stream.read(4) == b"PK\3\4"
+        if packed or file.suffix.lower() == ".xlsx":
+            check_unpacked_size(file, name, MAX_SHEET_BYTES)
+            return _from_grid(name, column, _pick_sheet(file, name, column, sheet), ",")
+        try:
+            chosen = codecs.lookup(encoding or encoding_of(file)).name
+            "".encode(chosen)
+        except LookupError:
+            raise BadInput(f"'{encoding}' is not a known encoding; try one such as cp1250") from None
+        lines = partial(_lines, file, chosen)
+        with closing(lines()) as start:
+            first = next(filter(str.strip, start), "")
+        if first.lstrip().startswith("[") and file.suffix.lower() not in (".csv", ".tsv"):
+            raise BadInput(f"{name} is a JSON array; save it as JSON Lines, with one object on each line")
+        if file.suffix.lower() in (".jsonl", ".ndjson") or first.lstrip().startswith("{"):
+            table = _from_objects(name, column, lines)
+        else:
+            grids = {mark: partial(_delimited, lines, mark) for mark in ",;\t|"}
+            mark = max(grids, key=lambda mark: _fit(_start(grids[mark]), column))
+            table = _from_grid(name, column, grids[mark], mark)
+        return Table(table.columns, table.rows, None if encoding or chosen.startswith("utf") else chosen)
+
+
+def find_column(columns: Sequence[str], wanted: str) -> list[int]:
+    """An exact match is preferred to one in another case."""
+    exact = [at for at, each in enumerate(columns) if each == wanted]
+    return exact or [at for at, each in enumerate(columns) if _plain(each) == _plain(wanted)]
+
+
+def _plain(header: str) -> str:
+
+    return " ".join(unicodedata.normalize("NFKC", header).casefold().replace("_", " ").split())
+
+
+def _lines(file: Path, encoding: str) -> Generator[str, None, None]:
+    with file.open(encoding=encoding, errors="backslashreplace") as stream:
+        yield from stream
+
+
+def _delimited(lines: Callable[[], Generator[str, None, None]], mark: str) -> Generator[Cells, None, None]:
+    with closing(lines()) as stream:
+        yield from delimited_rows(stream, mark)
+
+
+def _filled(cells: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def _start(grid: Callable[[], Generator[Cells, None, None]]) -> list[Cells]:
+    with closing(grid()) as rows:
+        return list(islice((row for row in rows if _filled(row[1])), HEADER_WITHIN))
+
+
+def _header(start: list[Cells], column: str) -> Cells | None:
+    """A title has fewer cells than the table under it, even if it is the column's name."""
+    usual = max(Counter(_filled(cells) for _, cells, _ in start).items(), key=lambda each: each[::-1], default=(0, 0))[
+        0
+    ]
+    wide = [row for row in start if _filled(row[1]) >= min(usual, max(2, usual - 1))]
+    return next((row for row in (*wide, *start) if not column or find_column(row[1], column)), None)
+
+
+def _fit(start: list[Cells], column: str) -> tuple[bool, int]:
+    """How well a delimiter explains the first rows."""
+    header = _header(start, column)
+    if header is None or len(header[1]) == 1:
+        return header is not None, 0
+    return True, sum(len(cells) == len(header[1]) and not problem for _, cells, problem in start)
+
+
+def _pick_sheet(file: Path, name: str, column: str, sheet: str) -> Callable[[], Generator[Cells, None, None]]:
+    def grid(title: str) -> Generator[Cells, None, None]:
+        with parsing(name), open_workbook(file) as book:
+            yield from sheet_rows(book[title])
+
+    with open_workbook(file) as book:
+        titles = [each.title for each in book.worksheets]
+    named = [titles[at] for at in find_column(titles, sheet)] if sheet else titles
+    if not named:
+        raise BadInput(f"{name} has no sheet '{sheet}'; {nearest(sheet, titles)}")
+    fitting = [title for title in named if _header(_start(partial(grid, title)), column)] or named[:1]
+    if len(fitting) > 1:
+        raise BadInput(f"{name} has several sheets that fit ({', '.join(fitting)}); pick one with `sheet`")
+    return partial(grid, fitting[0])
+
+
+def _from_grid(name: str, column: str, grid: Callable[[], Generator[Cells, None, None]], mark: str) -> Table:
+    start = _start(grid)
+    header = _header(start, column) or _header(start, "")
+    if header is None:
+        raise BadInput(f"{name} has no rows")
+    columns = [cell.strip() for cell in header[1]]
+    # Spreadsheets pad rows with empty cells.
+    while not columns[-1] and not any(_filled(cells[len(columns) - 1 :]) for _, cells, _ in start):
+        columns.pop()
+    make = _row_maker(name, columns, column)
+
+    def rows() -> Generator[Row, None, None]:
+        with closing(grid()) as stream:
+            for number, cells, problem in stream:
+                if number > header[0] and _filled(cells):
+                    width = len(columns)
+                    if _filled(cells[width:]):
+                        # With one column, a comma needs no quotes.
+                        problem = problem or ("it has more cells than the header" if width > 1 else "")
+                        cells[width - 1 :] = [(mark if width > 1 else f"{mark} ").join(cells[width - 1 :])]
+                    yield make(number, (cells + [""] * width)[:width], problem)
+
+    return Table(columns, rows)
+
+
+def _from_objects(name: str, column: str, lines: Callable[[], Generator[str, None, None]]) -> Table:
+    def objects() -> Iterator[tuple[int, dict[str, object] | None]]:
+        for number, line in enumerate(lines(), 1):
+            try:
+                parsed = json.loads(line)
+                json.dumps(parsed, ensure_ascii=False).encode()  # half of a surrogate pair could not be written
+            except (ValueError, RecursionError):
+                parsed = None
+            if line.strip():
+                yield number, parsed if isinstance(parsed, dict) else None
+
+    columns = list(dict.fromkeys(key for _, row in objects() for key in row or ()))
+    make = _row_maker(name, columns, column)
+
+    def rows() -> Generator[Row, None, None]:
+        for number, row in objects():
+            yield make(number, [(row or {}).get(key) for key in columns], "it is not a JSON object" * (row is None))
+
+    return Table(columns, rows)
+
+
+def _row_maker(name: str, columns: list[str], column: str) -> Callable[[int, Sequence[object], str], Row]:
+    if not 0 < len(columns) <= MAX_COLUMNS:
+        raise BadInput(f"{name} has {len(columns):,} columns, and must have 1 to {MAX_COLUMNS:,}")
+    chosen = find_column(columns, column) if column else []
+    if column and not chosen:
+        raise BadInput(f"{name} has no column '{column}'; {nearest(column, [each[:40] for each in columns])}")
+    if len(chosen) > 1:
+        raise BadInput(f"{name} has {len(chosen)} columns named '{column}'; rename all but one")
+
+    def make(number: int, cells: Sequence[object], problem: str) -> Row:
+        where, texts = f"{name}:{number}", [cell_text(cell).strip() for cell in cells]
+        whole = (f"{header}: {text}" for header, text in zip(columns, texts, strict=True) if text)
+        text = texts[chosen[0]] if chosen else "\n".join(whole)
+        if problem or not text:
+            return Row(where, cells, BadInput(f"the row cannot be used: {problem or 'its text is blank'}"))
+        return Row(where, cells, Document(where, text, [(0, "")]))
+
+    return make
+
+
+def cell_text(cell: object) -> str:
+    return cell if isinstance(cell, str) else "" if cell is None else json.dumps(cell, ensure_ascii=False)

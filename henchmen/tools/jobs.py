@@ -1,0 +1,131 @@
+"""The calls that run on after their caller has had a reply. They end with the runtime."""
+
+import logging
+import secrets
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Literal
+
+import trio
+
+from henchmen.config.errors import BackendError, BadInput, Busy, MinionError
+from henchmen.supervisors.progress import Notify, Progress
+from henchmen.supervisors.tree import Supervisor
+from henchmen.tools.job import JobState
+from henchmen.tools.tool import Result
+
+MAX_RUNNING = 64
+MAX_KEPT = 256
+
+Run = Callable[[str, Mapping[str, object], Notify], Awaitable[Result]]
+log = logging.getLogger("henchmen")
+
+
+class Job:
+    def __init__(self, tool: str) -> None:
+        self.id, self.tool = secrets.token_hex(6), tool
+        self.outcome: Result | MinionError | None = None
+        self.ended = trio.Event()
+        self._scope = trio.CancelScope()
+        self._started = self._ended_at = trio.current_time()
+        self._latest = Progress("Waiting for the model")
+        self._step_began = self._started, 0
+        self._listeners: list[Notify] = []
+
+    async def run(self, work: Callable[[], Awaitable[Result]]) -> None:
+        try:
+            with self._scope:
+                self.outcome = await work()
+        except MinionError as error:
+            self.outcome = error
+        except Exception as cause:
+            log.warning("the job for %s crashed", self.tool, exc_info=cause)
+            self.outcome = BackendError(f"{self.tool} raised {type(cause).__name__}")
+        finally:
+            self._ended_at = trio.current_time()
+            self.ended.set()
+
+    def cancel(self) -> None:
+        self._scope.cancel()
+
+    def hear(self, progress: Progress) -> None:
+        if progress.message != self._latest.message or progress.done < self._latest.done:
+            self._step_began = trio.current_time(), progress.done
+        self._latest = progress
+
+    def tell(self, progress: Progress) -> None:
+        self.hear(progress)
+        for listener in self._listeners:
+            listener(progress)
+
+    async def wait(self, seconds: float, notify: Notify | None) -> None:
+        listener = notify or (lambda _: None)
+        self._listeners.append(listener)
+        try:
+            with trio.move_on_after(seconds):
+                await self.ended.wait()
+        finally:
+            self._listeners.remove(listener)
+
+    def state(self) -> JobState:
+        ended, outcome, now = self.ended.is_set(), self.outcome, trio.current_time()
+        state: Literal["running", "cancelled"] = "cancelled" if self._scope.cancel_called else "running"
+        elapsed = round((self._ended_at if ended else now) - self._started, 1)
+        told = JobState(job=self.id, tool=self.tool, state=state, elapsed_s=elapsed)
+        if isinstance(outcome, MinionError):
+            told.state, told.error = "failed", outcome.to_json()
+        elif outcome:
+            told.state, told.result = "done", outcome.to_json()
+        elif state == "running":
+            (since, first), latest = self._step_began, self._latest
+            told.progress = f"{latest.message}: {latest.done:,} of {latest.total:,}" if latest.total else latest.message
+            if latest.done > first:
+                told.eta_s = round((now - since) * (latest.total - latest.done) / (latest.done - first))
+        return told
+
+
+class Jobs:
+    def __init__(self, supervisor: Supervisor, run: Run) -> None:
+        self._supervisor, self._run = supervisor, run
+        self._jobs: dict[str, Job] = {}
+
+    def start(self, tool: str, arguments: Mapping[str, object]) -> Job:
+        ended = [job for job in self._jobs.values() if job.ended.is_set()]
+        if len(self._jobs) - len(ended) >= MAX_RUNNING:
+            raise Busy(f"{MAX_RUNNING} jobs are running; wait for one, or cancel it")
+        if len(ended) >= MAX_KEPT:
+            self.forget(ended[0])
+        job = Job(tool)
+        self._supervisor.spawn(job.run, lambda: self._run(tool, arguments, job.tell))
+        self._jobs[job.id] = job
+        return job
+
+    async def finish_or_hand_over(
+        self, tool: str, arguments: Mapping[str, object], seconds: float, notify: Notify
+    ) -> Result:
+        """The tool's result or, after `seconds`, its job's state. A caller that leaves before then ends the job."""
+        job, handed_over = self.start(tool, arguments), False
+        try:
+            await job.wait(seconds, notify)
+            handed_over = job.outcome is None
+        finally:
+            if not handed_over:
+                self.forget(job)
+        if isinstance(job.outcome, MinionError):
+            raise job.outcome
+        return job.outcome or job.state()
+
+    def find(self, name: str) -> Job:
+        if name not in self._jobs:
+            raise BadInput(
+                f"there is no job '{name}'. Jobs end with their process; a table job resumes if called again"
+            )
+        return self._jobs[name]
+
+    def forget(self, job: Job) -> None:
+        job.cancel()
+        self._jobs.pop(job.id, None)
+
+    def hear(self, progress: Progress) -> None:
+        """News that is no one call's, such as a download, may be what any of them is waiting for."""
+        for job in self._jobs.values():
+            job.hear(progress)
