@@ -59,7 +59,7 @@ class Dispatcher:
             (caller.cloud if model.cloud or link.profile.elsewhere else caller.local).add(reply)
             return reply
 
-        if request.embed:  # too large to remember here, and the encoder has a memory of its own
+        if request.fresh:
             return read(await ask())
         key = model, hashlib.sha256(msgspec.msgpack.encode(request)).digest()
         reply = await self._replies.get(key, ask)
@@ -87,6 +87,10 @@ class Dispatcher:
 def _fitted(request: Request, model: Model, profile: Profile) -> Request:
     """Refuse here what a server might cut without saying so."""
     texts = [request.decision.text] if request.decision else [message.content for message in request.messages]
+    if request.tools:
+        texts.append(
+            request.tools.decode() + "".join(call.arguments for each in request.messages for call in each.calls)
+        )
     size = estimate_tokens("".join(texts)) + _TURN_TOKENS * len(texts) + _TEMPLATE_TOKENS
     room = profile.context - size
     needed = min(request.max_tokens, _ANSWER_ROOM, profile.context // 4)

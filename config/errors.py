@@ -14,6 +14,7 @@ MinionError
 │   └── Busy            MINION_BUSY
 ├── NoQuorum            MINION_NO_QUORUM
 └── SchemaError         MINION_SCHEMA
+    ├── StructuredOutputError
     ├── Empty           MINION_EMPTY
     ├── TooLong         MINION_TOO_LONG
     └── NotInSource     MINION_NOT_IN_SOURCE
@@ -112,6 +113,10 @@ class SchemaError(MinionError):
 
     code = "MINION_SCHEMA"
     output = ""
+
+
+class StructuredOutputError(SchemaError):
+    """An agent's model cannot give its turn in the form that the loop needs."""
 
 
 class Empty(SchemaError):

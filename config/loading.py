@@ -4,8 +4,9 @@ import json
 import os
 import tomllib
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -14,8 +15,12 @@ from henchmen.config import hosts
 from henchmen.config.errors import BadConfig
 from henchmen.config.files import read_text
 from henchmen.config.roster import checked
-from henchmen.config.settings import BUILTIN_MODEL, Machine, Model, Route, Settings
+from henchmen.config.settings import BUILTIN_MODEL, Agent, Machine, Model, Route, Settings
 from henchmen.config.typed import typed
+
+T = TypeVar("T", Machine, Agent)
+
+_fields = cache(msgspec.structs.fields)
 
 DEFAULT_PATH = "~/.config/minions/minions.toml"
 MAX_CONFIG_BYTES = 1_000_000
@@ -35,7 +40,9 @@ def load_settings(path: str | os.PathLike[str] | None = None, env: Mapping[str, 
             raise BadConfig("MINION_ROSTER lists no models")
 
     settings = settings_from(data)
-    settings = replace(settings, machine=_with_variables(settings.machine, variables))
+    agent = _anchored(settings.agent, data.get("agent", {}), Path(path or "").expanduser().absolute().parent)
+    machine, agent = _with_variables(settings.machine, variables, ""), _with_variables(agent, variables, "AGENT_")
+    settings = replace(settings, machine=machine, agent=agent)
     models = settings.models or _single_model(variables, settings.machine)
     return checked(replace(settings, models={name: _with_host(model, env) for name, model in models.items()}))
 
@@ -67,15 +74,21 @@ def _parse(text: str, name: str, *, toml: bool) -> dict[str, Any]:
     return typed(data, dict[str, Any], name, BadConfig)
 
 
-def _with_variables(machine: Machine, variables: dict[str, str]) -> Machine:
+def _anchored(agent: Agent, written: dict[str, Any], folder: Path) -> Agent:
+    """A path in a file is relative to that file."""
+    keys = written.keys() & {"workspace", "database"}
+    return replace(agent, **{key: str(folder / Path(written[key]).expanduser()) for key in keys if written[key]})
+
+
+def _with_variables(table: T, variables: dict[str, str], prefix: str) -> T:
     changes: dict[str, object] = {}
-    for field in msgspec.structs.fields(Machine):
-        value = variables.get(field.name.upper())
+    for field in _fields(type(table)):
+        value = variables.get(name := prefix + field.name.upper())
         if value is None:
             continue
         if field.type is bool:
             changes[field.name] = value == "1"
-        elif field.name == "quiet_windows":
+        elif field.name in ("quiet_windows", "disabled_tools"):
             changes[field.name] = tuple(value.replace(",", " ").split())
         elif field.name == "roots":
             changes[field.name] = tuple(filter(None, value.split(os.pathsep)))
@@ -83,8 +96,8 @@ def _with_variables(machine: Machine, variables: dict[str, str]) -> Machine:
             try:
                 changes[field.name] = msgspec.convert(value, field.type, strict=False)
             except msgspec.ValidationError as cause:
-                raise BadConfig(f"MINION_{field.name.upper()}={value}: {cause}") from None
-    return replace(machine, **changes)
+                raise BadConfig(f"MINION_{name}={value}: {cause}") from None
+    return replace(table, **changes)
 
 
 def _single_model(variables: dict[str, str], machine: Machine) -> dict[str, Model]:

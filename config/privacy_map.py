@@ -31,8 +31,13 @@ class Placed(NamedTuple):
     map: Literal["absent", "ok", "invalid"]
 
 
-def place(path: str, map_path: str) -> Placed:
-    """The class of the longest listed folder that holds `path`."""
+def is_all_low(path: str, map_path: str) -> bool:
+    """Whether it, and everything in it, may go to a cloud model."""
+    return place(path, map_path, within=True).privacy == "low"
+
+
+def place(path: str, map_path: str, *, within: bool = False) -> Placed:
+    """The class of the longest listed folder that holds `path` or, with `within`, of a stricter one inside it."""
     try:
         target = Path(path).expanduser().resolve()
     except (OSError, ValueError, RuntimeError) as cause:
@@ -51,7 +56,7 @@ def place(path: str, map_path: str) -> Placed:
     matches = [
         (len(folder.parts), _STRICTNESS.index(privacy), privacy, str(folder))
         for folder, privacy in folders
-        if target.is_relative_to(folder)
+        if target.is_relative_to(folder) or (within and privacy != "low" and folder.is_relative_to(target))
     ]
     privacy, matched = max(matches)[2:] if matches else (rules.default, None)
     return Placed(str(target), privacy, matched, "ok")

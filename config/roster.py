@@ -40,6 +40,10 @@ def checked(settings: Settings) -> Settings:
             raise BadConfig(f"machine.quiet_windows: '{window}' is not of the form HH:MM-HH:MM")
     if relative := [root for root in settings.machine.roots if not (root[0] == "~" or PurePath(root).is_absolute())]:
         raise BadConfig(f"machine.roots: '{relative[0]}' is not an absolute path")
+    for server in settings.agent.mcp:
+        hosts.check_url(server.url, f"agent.mcp: the url of {server.name}")
+        if hosts.host_of(server.url) not in ("localhost", "127.0.0.1", "::1"):
+            raise BadConfig(f"agent.mcp: the url of {server.name} must be on localhost, 127.0.0.1 or [::1]")
     return settings
 
 

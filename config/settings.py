@@ -140,9 +140,40 @@ class Machine(_Table, frozen=True, kw_only=True):
     model_dir: str | None = None
 
 
+class McpServer(_Table, frozen=True, kw_only=True):
+    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_]{1,24}$")]
+    url: str
+    allow_tools: Annotated[tuple[Name, ...], Meta(min_length=1)]
+
+
+class Agent(_Table, frozen=True, kw_only=True):
+    """The `[agent]` table. Each plain key is also a MINION_AGENT_* variable, which wins."""
+
+    model: Name | None = None
+    workspace: Name = "."
+    database: Name | None = None
+    request_limit: Count = 6
+    tool_calls_limit: Count = 8
+    max_output_tokens: Count = 2048
+    max_context_bytes: Count = 64_000
+    timeout_s: Positive = 1800
+    temperature: Annotated[float, Meta(ge=0, le=2)] = 0.1
+    tool_calls: bool = False
+    structured_output: Literal["auto", "native", "prompt"] = "auto"
+    write_policy: Literal["confirm", "preview", "deny"] = "confirm"
+    disabled_tools: tuple[Name, ...] = ()
+    max_file_bytes: Count = 200_000
+    max_transaction_files: Count = 8
+    max_diff_chars: Count = 40_000
+    max_mcp_result_chars: Count = 100_000
+    policy: dict[str, Literal["allow", "ask", "preview", "deny"]] = field(default_factory=dict)
+    mcp: tuple[McpServer, ...] = ()
+
+
 class Settings(_Table, frozen=True, kw_only=True):
     """A whole configuration. With no `models`, the runtime looks for one to use."""
 
     machine: Machine = Machine()
+    agent: Agent = field(default_factory=Agent)
     models: dict[str, Model] = field(default_factory=dict)
     routes: dict[str, Route] = field(default_factory=dict)

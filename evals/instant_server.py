@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import cache
 
 import trio
 
@@ -13,6 +14,7 @@ from henchmen.supervisors.engine.process import open_child
 
 TEXT = "Invoice 4417 from Lumen Works was charged twice."
 FIELDS = {"company": "Lumen Works", "invoice": 4417}
+AGENT_TURNS = 5
 
 
 def _response(body: object) -> bytes:
@@ -23,11 +25,11 @@ def _response(body: object) -> bytes:
     )
 
 
-def _completion(text: str, logprobs: object = None) -> bytes:
+def _completion(text: str, logprobs: object = None, **more: object) -> bytes:
     choice = {
         "index": 0,
         "finish_reason": "stop",
-        "message": {"role": "assistant", "content": text},
+        "message": {"role": "assistant", "content": text, **more},
         "logprobs": logprobs,
     }
     usage = {"prompt_tokens": 50, "completion_tokens": 5, "total_tokens": 55}
@@ -43,6 +45,22 @@ _LABEL = _completion(json.dumps({"label": "billing"}))
 _FIELDS = _completion(json.dumps(FIELDS))
 
 
+@cache
+def _agent_turn(files_read: int, in_envelope: bool) -> bytes:
+    """It reads one file after another, and then answers."""
+    done, arguments = files_read == AGENT_TURNS - 1, {"path": f"{files_read}.txt"}
+    if in_envelope:
+        call = (
+            {"tool_name": "_finish", "args": {"final_response": "Done."}}
+            if done
+            else {"tool_name": "read_file", "args": arguments}
+        )
+        return _completion(json.dumps({"next_thought": "Next.", "next_tools": [call]}))
+    function = {"name": "read_file", "arguments": json.dumps(arguments)}
+    calls = [{"id": f"call{files_read}", "type": "function", "function": function}]
+    return _completion("Done.") if done else _completion("", tool_calls=calls)
+
+
 async def _serve(stream: trio.SocketStream) -> None:
     data = b""
     with suppress(trio.BrokenResourceError):
@@ -52,6 +70,9 @@ async def _serve(stream: trio.SocketStream) -> None:
             length = re.search(rb"(?i)content-length: (\d+)", head)
             if ended and len(body) >= (int(length[1]) if length else 0):
                 data = b""
+                if b"read_file" in body:
+                    await stream.send_all(_agent_turn(body.count(b"A line.") // 20, b"next_tools" in body))
+                    continue
                 reply = _ONE_TOKEN if b"top_logprobs" in body else _FIELDS if b"company" in body else _LABEL
                 await stream.send_all(reply if body else _response({}))
 

@@ -9,11 +9,13 @@ from typing import Any
 
 import msgspec
 import trio
+from msgspec.structs import replace
 
 from henchmen.config.errors import MinionError
 from henchmen.config.loading import load_settings
 from henchmen.config.roster import route_for
-from henchmen.evals import cases, datasets, defences
+from henchmen.evals import agent_tasks, cases, datasets, defences
+from henchmen.evals.agents import agent_overhead, agents
 from henchmen.evals.bench import bench
 from henchmen.evals.confidence import confidence
 from henchmen.evals.models import models
@@ -122,6 +124,13 @@ def _parser() -> argparse.ArgumentParser:
     add("--answers", action="store_true", help="Also print each expected and given answer")
 
     command("overhead", lambda _: overhead(), "Client CPU for each call, beside instructor and bare httpx")
+    add = command("agent", _agent, "The workspace agent on a task set, by family", "config", "half")
+    add("--dataset", metavar="FILE", help="Your own task set")
+    add("--model", help="A roster name or provider/model (default: agent.model)")
+    add("--peer", action="store_true", help="Also run PydanticAI, with the same tools and model")
+    add("--answers", action="store_true", help="Print each failed attempt")
+
+    command("agent-overhead", lambda _: agent_overhead(), "Client CPU for each agent turn, beside PydanticAI")
     command("scale", lambda _: scale(), "Time and memory on a large log, source tree and table")
     command("startup", lambda _: startup(), "Start-up time of the command and the MCP server")
 
@@ -210,6 +219,13 @@ async def _bench(options: Options) -> Figures:
     if not options.answers:
         del report["answers"]
     return {"set": Path(options.data).name, "half": options.half} | report
+
+
+async def _agent(options: Options) -> Figures:
+    tasks = agent_tasks.load(options.dataset or str(agent_tasks.BUILT_IN / f"agent_{options.half}.json"))
+    settings = load_settings(options.config)
+    settings = replace(settings, agent=replace(settings.agent, model=options.model or settings.agent.model))
+    return await agents(settings, tasks, peer=options.peer, answers=options.answers)
 
 
 async def _summary_check(options: Options) -> Figures:

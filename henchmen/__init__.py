@@ -6,8 +6,10 @@
 A call goes face (cli, mcp, runtime) -> tools -> actors (route, queue, backend) -> checks.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
+from henchmen.actors.backends.base import Message
 from henchmen.config.errors import (
     BackendError,
     BadConfig,
@@ -26,9 +28,10 @@ from henchmen.config.errors import (
     RefusedAddress,
     SchemaError,
     SoftFailure,
+    StructuredOutputError,
     TooLong,
 )
-from henchmen.config.settings import Limits, Machine, Model, Route, Settings, Shortcut
+from henchmen.config.settings import Agent, Limits, Machine, McpServer, Model, Route, Settings, Shortcut
 from henchmen.supervisors.progress import Progress
 from henchmen.tools.ask import Answer
 from henchmen.tools.batches import Batch, Item, Row
@@ -56,74 +59,32 @@ from henchmen.tools.translate import Translation
 
 __version__ = "0.1.0"
 __all__ = [
-    "Answer",
-    "BackendError",
-    "BadConfig",
-    "BadInput",
-    "Batch",
-    "Busy",
-    "Claim",
-    "Claims",
-    "Classification",
-    "CommitMessage",
-    "Comparison",
-    "DocumentCheck",
-    "Down",
-    "Empty",
-    "Extraction",
-    "Facts",
-    "Findings",
-    "Grounding",
-    "InputTooLong",
-    "Invented",
-    "Item",
-    "JobState",
-    "Limits",
-    "LoadFailed",
-    "Lookup",
-    "Machine",
-    "MinionError",
-    "Model",
-    "NoQuorum",
-    "NotInSource",
-    "PageSummary",
-    "Privacy",
-    "PrivacyClass",
-    "Problem",
-    "Progress",
-    "Quote",
-    "RateLimited",
-    "Redacted",
-    "RefusedAddress",
-    "Residency",
-    "Result",
-    "Route",
-    "Routing",
-    "Row",
-    "Runtime",
-    "Scan",
-    "SchemaError",
-    "Score",
-    "Settings",
-    "Shortcut",
-    "SoftFailure",
-    "Span",
-    "Summary",
-    "TableResult",
-    "Tags",
-    "TooLong",
-    "Translation",
-    "open_runtime",
+    "Agent", "Answer", "BackendError", "BadConfig", "BadInput", "Batch", "Budget", "Busy", "Claim", "Claims",
+    "Classification", "CommitMessage", "Comparison", "DocumentCheck", "Down", "Empty", "Event", "Extraction", "Facts",
+    "Findings", "Grounding", "InputTooLong", "Invented", "Item", "JobState", "Limits", "LoadFailed", "Lookup",
+    "Machine", "McpServer", "Message", "Minion", "MinionError", "Model", "NoQuorum", "NotInSource", "Outcome",
+    "PageSummary", "Privacy", "PrivacyClass", "Problem", "Progress", "Quote", "RateLimited", "ReadTool", "Redacted",
+    "RefusedAddress", "Residency", "Result", "Route", "Routing", "Row", "RunResult", "Runtime", "Scan", "SchemaError",
+    "Score", "Settings", "Shortcut", "SoftFailure", "Span", "StructuredOutputError", "Summary", "TableResult", "Tags",
+    "TooLong", "Translation", "WorkspaceAgent", "open_runtime",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
+    from henchmen.agents.run import Budget, Event
+    from henchmen.minion import Minion, RunResult
     from henchmen.runtime import Runtime, open_runtime
+    from henchmen.workspace_agent import Outcome, ReadTool, WorkspaceAgent
 else:
+    # These bring in trio and httpx, which `henchmen --help` has no need of.
+    _LATE = {
+        "agents.run": ["Budget", "Event"],
+        "minion": ["Minion", "RunResult"],
+        "runtime": ["Runtime", "open_runtime"],
+        "workspace_agent": ["Outcome", "ReadTool", "WorkspaceAgent"],
+    }
 
     def __getattr__(name: str) -> object:
-        # These bring in trio and httpx, which `henchmen --help` has no need of.
-        if name in ("Runtime", "open_runtime"):
-            from henchmen import runtime
-
-            return getattr(runtime, name)
+        for module, names in _LATE.items():
+            if name in names:
+                return getattr(import_module(f"henchmen.{module}"), name)
         raise AttributeError(f"module 'henchmen' has no attribute {name!r}")

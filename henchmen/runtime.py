@@ -4,9 +4,10 @@ import copy
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
 from contextlib import aclosing, asynccontextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 import msgspec
 import trio
@@ -15,10 +16,12 @@ from msgspec.structs import asdict, replace
 from henchmen import tools
 from henchmen.actors.backends.discovery import discover
 from henchmen.actors.backends.pools import Pools
+from henchmen.actors.dispatch import Dispatcher
 from henchmen.actors.flights import Flights
-from henchmen.config.errors import BadInput, MinionError
+from henchmen.config.errors import BadConfig, BadInput, MinionError
 from henchmen.config.loading import load_settings, settings_from
 from henchmen.config.privacy_map import place
+from henchmen.config.providers import model_named
 from henchmen.config.roster import checked
 from henchmen.config.settings import Model, Settings
 from henchmen.config.typed import nearest
@@ -32,6 +35,9 @@ from henchmen.tools.errand import Errand
 from henchmen.tools.jobs import Jobs
 from henchmen.tools.tool import Arguments, Result, Tool
 
+if TYPE_CHECKING:
+    from henchmen.records.store import Store
+
 P = ParamSpec("P")
 R = TypeVar("R", bound=Result)
 
@@ -41,7 +47,27 @@ def _method(tool: Tool[P, R]) -> Callable[Concatenate["Runtime", P], Coroutine[A
         return await self._run(tool, asdict(tool.arguments(*args, **kwargs)), None)
 
     method.__name__, method.__doc__ = tool.name, tool.description
+    vars(method)["henchmen_tool"] = tool.name  # so that an agent can be given it
     return method
+
+
+@dataclass(frozen=True)
+class Desk:
+    """What an agent needs of a runtime."""
+
+    settings: Settings
+    dispatcher: Dispatcher
+    store: "Store"
+    roster: Callable[[], Awaitable[Settings]]
+
+    async def model(self, name: str | Model | None, *, sensitive: bool = True) -> Model:
+        """With no name, the first that can write; for a sensitive run, a local one if there is one."""
+        if name and (model := model_named(name, self.settings)):
+            return model
+        able = [model for model in (await self.roster()).models.values() if model.kind != "decision"]
+        if not able:
+            raise BadConfig("an agent needs a model that writes text, and the roster has none")
+        return min(able, key=lambda model: sensitive and model.cloud)
 
 
 class Runtime:
@@ -105,6 +131,15 @@ class Runtime:
         result: Result = await self._run(TOOLS[tool], arguments, progress, piped)
         return result
 
+    async def records(self) -> "Store":
+        """What agents have done: sessions, traces, audit events, change sets and receipts."""
+        return (await self.desk()).store
+
+    async def desk(self) -> Desk:
+        """For Henchmen's own agents."""
+        settings, crew = await self._setup.current()
+        return Desk(settings, crew.dispatcher, self._setup.store(settings), partial(self._setup.with_models, settings))
+
     async def reply(self, tool: str, arguments: Mapping[str, object], progress: Notify) -> dict[str, Any]:
         """A call for a client with limited time and context: a slow one gives a job, and a large one names a file."""
         if tool not in TOOLS or not (TOOLS[tool].long or tool == "job"):
@@ -167,12 +202,25 @@ class _Setup:
         self._backend = backend
         self._found: Flights[Model] = Flights(1)
         self._crew: Crew | None = None
+        self._store: Store | None = None
 
     async def current(self) -> tuple[Settings, Crew]:
         settings = await self._read()
         self._crew = self._crew or Crew(self.supervisor, settings, self._pools, self._notify, record, self._backend)
         self._crew.settings = settings
         return settings, self._crew
+
+    def store(self, settings: Settings) -> "Store":
+        from henchmen.records.store import Store
+
+        # An app's tests leave nothing in its user's records.
+        path = settings.agent.database or (None if self._backend else Path(settings.machine.state_dir, "agents.db"))
+        self._store = self._store or Store(Path(path).expanduser() if path else None)
+        return self._store
+
+    async def aclose(self) -> None:
+        if self._store:
+            await self._store.database.aclose()
 
     async def with_models(self, settings: Settings) -> Settings:
         if settings.models:
@@ -222,5 +270,9 @@ async def open_runtime(
     async def current() -> Settings:
         return fixed or await read()
 
-    async with aclosing(Pools()) as pools, open_supervisor() as supervisor:
-        yield Runtime(_Setup(current, supervisor, pools, progress or ProgressPrinter(), backend))
+    async with (
+        aclosing(Pools()) as pools,
+        open_supervisor() as supervisor,
+        aclosing(_Setup(current, supervisor, pools, progress or ProgressPrinter(), backend)) as setup,
+    ):
+        yield Runtime(setup)

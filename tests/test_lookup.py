@@ -130,6 +130,7 @@ async def test_a_log_is_folded_without_losing_the_line_that_matters(folder, ques
     write(folder, {"ci.log": "\n".join(lines)})
     result = await lookup("ci.log", question, None)
     assert (result.quotes[0].text, result.quotes[0].where) == (line, "ci.log:7001")
+    assert result.answer == (line if "Why" in question else None)
     assert result.searched.folded_lines > 19_900 and len(json.dumps(result.to_json())) < 2000
 
 

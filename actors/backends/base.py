@@ -5,9 +5,17 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 
-class Message(Struct, frozen=True):
-    role: Literal["system", "user", "assistant"]
+class ToolCall(Struct, frozen=True):
+    id: str
+    name: str
+    arguments: str  # as JSON
+
+
+class Message(Struct, frozen=True, omit_defaults=True):
+    role: Literal["system", "user", "assistant", "tool"]
     content: str
+    calls: tuple[ToolCall, ...] = ()
+    answers: ToolCall | None = None  # for a tool's result
 
 
 class Decision(Struct, frozen=True):
@@ -25,6 +33,12 @@ class Request(Struct, frozen=True, kw_only=True):
     messages: tuple[Message, ...] = ()
     max_tokens: int = 0
     schema: bytes | None = None  # as JSON
+    strict: bool = True  # whether the schema has no optional fields, which hosted providers cannot enforce
+    any_json: bool = False  # ask for JSON of no set shape
+    tools: bytes | None = None  # as JSON, in OpenAI's form
+    temperature: float | None = 0  # for a fast model; None leaves it to the server
+    effort: str | None = None  # of reasoning
+    fresh: bool = False  # neither shared with another request nor remembered
     logprobs: bool = False
     decision: Decision | None = None
     embed: tuple[str, ...] = ()  # texts for an encoder
@@ -34,6 +48,7 @@ class Request(Struct, frozen=True, kw_only=True):
 class Reply(Struct, frozen=True, kw_only=True):
     text: str
     thinking: str = ""
+    calls: tuple[ToolCall, ...] = ()
     cut: bool = False  # it ended at the token cap
     first_tokens: tuple[tuple[bytes, float], ...] = ()  # the likeliest ones, with their log-probabilities
     confidence: float | None = None  # a decision model's own

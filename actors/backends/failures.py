@@ -25,6 +25,14 @@ class NoLogprobs(BackendError):
     """The server refuses requests that ask for log-probabilities."""
 
 
+class NoSchema(BackendError):
+    """The server refuses to hold this model to a JSON Schema, or to JSON."""
+
+
+class NoEffort(BackendError):
+    """The server refuses a reasoning effort for this model."""
+
+
 def refusal(model: Model, response: httpx.Response, content: bytes, *, sent: bytes, key: str | None) -> MinionError:
     details = _details(content)
     message = details.get("message") or details.get("detail") or ""
@@ -43,7 +51,12 @@ def refusal(model: Model, response: httpx.Response, content: bytes, *, sent: byt
     if b'"logprobs":true' in sent and "logprobs" in message.lower():
         return NoLogprobs(f"{model.model} offers no log-probabilities")
     told = _without_secrets(message, sent, key)
-    return BackendError(f"{model.model} failed with HTTP {status}{': ' if told else ''}{told}{_advice(model, status)}")
+    kind = BackendError
+    if status in (400, 422, 501) and re.search(r"(?i)reasoning.?effort|\bthink", message):
+        kind = NoEffort
+    elif status in (400, 422, 500, 501) and re.search(r"(?i)schema|response_format|grammar|structured|json", message):
+        kind = NoSchema
+    return kind(f"{model.model} failed with HTTP {status}{': ' if told else ''}{told}{_advice(model, status)}")
 
 
 def _details(content: bytes) -> dict[str, Any]:
@@ -72,7 +85,7 @@ def _without_secrets(message: str, sent: bytes, key: str | None) -> str:
     """Servers echo requests and keys in their errors, and errors end up in logs."""
     message = " ".join((message.replace(key, "[key]") if key else message).split())[:300]
     body = json.loads(sent)
-    texts = [turn["content"] for turn in body.get("messages", ()) if turn["role"] == "user"][-1:]
+    texts = [turn["content"] for turn in body.get("messages", ()) if turn["role"] in ("user", "tool")][-1:]
     for text in texts or [body.get("state", "")]:
         data = " ".join(text.rpartition("<data>")[2].partition("</data>")[0].split())
         runs = (message[at : at + _QUOTED_RUN] for at in range(len(message) - _QUOTED_RUN + 1))

@@ -5,9 +5,9 @@ from typing import Any
 
 from msgspec import Raw, Struct
 
-from henchmen.actors.backends.base import Profile, Reply, Request, Resident
+from henchmen.actors.backends.base import Message, Profile, Reply, Request, Resident
 from henchmen.actors.backends.http import Http
-from henchmen.actors.backends.openai import TOP_TOKENS, Logprobs, first_tokens
+from henchmen.actors.backends.openai import TOP_TOKENS, Logprobs, WireCall, first_tokens, tool_calls
 from henchmen.config.errors import SchemaError
 from henchmen.config.settings import DEFAULT_CONTEXT, Model
 
@@ -15,6 +15,7 @@ from henchmen.config.settings import DEFAULT_CONTEXT, Model
 class _Message(Struct):
     content: str = ""
     thinking: str = ""
+    tool_calls: list[WireCall] | None = None
 
 
 class _Chat(Struct):
@@ -104,17 +105,21 @@ class Ollama:
 
     async def send(self, request: Request) -> Reply:
         model = self._model
-        options = {"num_predict": request.max_tokens}
+        options: dict[str, float] = {"num_predict": request.max_tokens}
         body: dict[str, object] = {"messages": request.messages}
+        if request.tools:
+            body = {"messages": [_wire(message) for message in request.messages], "tools": Raw(request.tools)}
         if model.kind == "fast":
             # The default penalty on repeats works against copying from the text.
-            options |= {"temperature": 0, "repeat_penalty": 1}
+            options |= {"temperature": request.temperature or 0, "repeat_penalty": 1}
         if model.kind == "fast" or model.think is not None:
             body["think"] = bool(model.think)
+        if request.effort:
+            body["think"] = request.effort != "none" and request.effort
         if request.logprobs:
             body |= {"logprobs": True, "top_logprobs": TOP_TOKENS}
-        if request.schema and model.constrain != "none":
-            body["format"] = Raw(request.schema) if model.constrain == "json_schema" else "json"
+        if (request.schema or request.any_json) and model.constrain != "none":
+            body["format"] = Raw(request.schema) if request.schema and model.constrain == "json_schema" else "json"
 
         chat = await self._chat(body, options)
         if not chat.done or chat.message is None:
@@ -122,6 +127,7 @@ class Ollama:
         return Reply(
             text=chat.message.content,
             thinking=chat.message.thinking,
+            calls=tool_calls(chat.message.tool_calls),
             cut=chat.done_reason == "length",
             first_tokens=first_tokens(chat.logprobs),
             prompt_tokens=chat.prompt_eval_count,
@@ -145,7 +151,7 @@ class Ollama:
     async def unload(self, resident: Resident) -> None:
         await self._chat({"model": resident.instance, "messages": (), "keep_alive": 0}, {})
 
-    async def _chat(self, body: dict[str, object], options: dict[str, int]) -> _Chat:
+    async def _chat(self, body: dict[str, object], options: dict[str, float]) -> _Chat:
         """Loads and questions go the same way, since any difference between them would reload the model."""
         fixed: dict[str, object] = {"model": self._name, "options": options | {"num_ctx": self._context}}
         fixed |= {"stream": False, "truncate": False, "shift": False}
@@ -155,6 +161,12 @@ class Ollama:
 
     def _is_named(self, name: str) -> bool:
         return _plain(name) == _plain(self._model.model)
+
+
+def _wire(message: Message) -> dict[str, object]:
+    calls = [{"function": {"name": call.name, "arguments": Raw(call.arguments)}} for call in message.calls]
+    spelt: dict[str, object] = {"role": message.role, "content": message.content, "tool_calls": calls}
+    return spelt | ({"tool_name": message.answers.name} if message.answers else {})
 
 
 def _plain(name: str) -> str:

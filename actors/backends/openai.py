@@ -1,10 +1,12 @@
 """The OpenAI chat completions protocol: llama-server, vLLM and hosted providers."""
 
+import json
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Raw, Struct, field
 
-from henchmen.actors.backends.base import Profile, Reply, Request
+from henchmen.actors.backends.base import Message, Profile, Reply, Request, ToolCall
 from henchmen.actors.backends.http import Http
 from henchmen.config.errors import BackendError
 from henchmen.config.settings import Model
@@ -34,6 +36,34 @@ def first_tokens(positions: list[Logprobs] | None) -> tuple[tuple[bytes, float],
     )
 
 
+class _Function(Struct):
+    name: str
+    arguments: Any = "{}"  # OpenAI sends JSON in a string, and Ollama an object
+
+
+class WireCall(Struct):
+    function: _Function
+    id: str | None = None
+
+
+def tool_calls(calls: list[WireCall] | None) -> tuple[ToolCall, ...]:
+    def spelt(arguments: object) -> str:
+        return arguments or "{}" if isinstance(arguments, str) else json.dumps(arguments or {}, ensure_ascii=False)
+
+    return tuple(ToolCall(each.id or "", each.function.name, spelt(each.function.arguments)) for each in calls or ())
+
+
+def _messages(request: Request) -> Sequence[object]:
+    def wire(message: Message) -> dict[str, object]:
+        spelt: dict[str, object] = {"role": message.role, "content": message.content}
+        if message.calls:
+            functions = ((call.id, {"name": call.name, "arguments": call.arguments}) for call in message.calls)
+            spelt["tool_calls"] = [{"id": name, "type": "function", "function": each} for name, each in functions]
+        return spelt | ({"tool_call_id": message.answers.id} if message.answers else {})
+
+    return [wire(message) for message in request.messages] if request.tools else request.messages
+
+
 class _Part(Struct):
     type: str = ""
     text: str = ""
@@ -43,6 +73,7 @@ class _Message(Struct):
     content: str | list[_Part] | None = None
     reasoning_content: str | None = None
     reasoning: str | None = None
+    tool_calls: list[WireCall] | None = None
 
 
 class _ChoiceLogprobs(Struct):
@@ -112,16 +143,23 @@ class OpenAI:
 
     async def send(self, request: Request) -> Reply:
         model = self._model
-        body = {"model": model.model, "messages": request.messages, model.token_field: request.max_tokens}
+        body = {"model": model.model, "messages": _messages(request), model.token_field: request.max_tokens}
         body |= self._thinking
-        if model.kind == "fast":
-            body["temperature"] = 0
+        if model.kind == "fast" and request.temperature is not None:
+            body["temperature"] = request.temperature
+        if request.effort:
+            body["reasoning_effort"] = request.effort
+        if request.tools:
+            body["tools"] = Raw(request.tools)
         if request.logprobs:
             body |= {"logprobs": True, "top_logprobs": TOP_TOKENS}
         if request.schema and model.constrain == "json_schema":
-            named = {"name": "answer", "strict": b'"additionalProperties":true' not in request.schema}
+            named = {
+                "name": "answer",
+                "strict": request.strict and b'"additionalProperties":true' not in request.schema,
+            }
             body["response_format"] = {"type": "json_schema", "json_schema": named | {"schema": Raw(request.schema)}}
-        elif request.schema and model.constrain == "json_object":
+        elif (request.schema or request.any_json) and model.constrain != "none":
             body["response_format"] = {"type": "json_object"}
 
         completion = await self._http.post(self._chat_url(), body, _Completion)
@@ -132,6 +170,7 @@ class OpenAI:
         return Reply(
             text=content if isinstance(content, str) else "".join(part.text for part in content if part.type == "text"),
             thinking=choice.message.reasoning_content or choice.message.reasoning or "",
+            calls=tool_calls(choice.message.tool_calls),
             cut=choice.finish_reason == "length",
             first_tokens=first_tokens(choice.logprobs.content if choice.logprobs else None),
             model=completion.model or "",

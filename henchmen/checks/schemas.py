@@ -53,11 +53,8 @@ class Schema:
         except InvalidSchema as cause:
             raise BadInput(f"schema is not valid JSON Schema at {cause.json_path}: {cause.message[:200]}") from None
         self.tree = self._inlined(given, ())
-        top = merged(self.tree)
-        if top.get("type") != "object":
+        if merged(self.tree).get("type") != "object":
             raise BadInput('schema must have "type": "object" at its top')
-        if not top.get("properties"):
-            raise BadInput('schema must name the fields to extract, under "properties"')
         # With an empty registry, a reference that slipped through could not be fetched.
         self._validator = _Validator(self.tree, registry=Registry())
 
@@ -112,7 +109,10 @@ class Schema:
 
 @lru_cache(64)
 def _compiled(spelling: str) -> Schema:
-    return Schema(json.loads(spelling))
+    schema = Schema(json.loads(spelling))
+    if not merged(schema.tree).get("properties"):
+        raise BadInput('schema must name the fields to extract, under "properties"')
+    return schema
 
 
 def compile_schema(given: dict[str, Json]) -> Schema:

@@ -7,12 +7,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from henchmen import __version__
-from henchmen.cli import tool_commands
+from henchmen.checks.terminal import printable
+from henchmen.cli import agent_commands, tool_commands
 from henchmen.config import errors
 from henchmen.tools import TOOLS
 
 EXIT_CODES: tuple[tuple[int, tuple[type[errors.MinionError], ...], str], ...] = (
-    (1, (errors.SchemaError, errors.NoQuorum), "no answer passed its checks"),
+    (
+        1,
+        (errors.SchemaError, errors.NoQuorum),
+        "no answer passed its checks, an agent stopped short, or receipts do not hold",
+    ),
     (2, (errors.BadInput,), "bad arguments or input"),
     (3, (errors.BadConfig,), "bad configuration"),
     (4, (errors.Down, errors.BackendError, errors.LoadFailed), "a model or its server failed"),
@@ -40,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except errors.MinionError as error:
         if getattr(options, "json", False):
             print(json.dumps({"error": error.to_json()}))
-        print(tool_commands.printable(str(error)), file=sys.stderr)
+        print(printable(str(error)), file=sys.stderr)
         return next(code for code, kinds, _ in EXIT_CODES if isinstance(error, kinds))
 
 
@@ -60,6 +65,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     for tool in TOOLS.values():
         tool_commands.add(commands, tool)
+    agent_commands.add(commands)
 
     serve = commands.add_parser("serve", help="Serve the tools over MCP on stdin and stdout")
     serve.add_argument("--config", metavar="FILE", help="A TOML or JSON configuration")

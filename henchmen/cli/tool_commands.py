@@ -14,6 +14,7 @@ from typing import Any
 
 from msgspec import inspect
 
+from henchmen.checks.terminal import printable
 from henchmen.config.errors import BadInput
 from henchmen.tools.job import JobState
 from henchmen.tools.tool import Result, Tool
@@ -50,11 +51,6 @@ def add(commands: "argparse._SubParsersAction[argparse.ArgumentParser]", tool: T
     parser.add_argument("--json", action="store_true", help="Print the whole result, or the error, as JSON")
     parser.add_argument("--config", metavar="FILE", help="A TOML or JSON configuration")
     parser.set_defaults(run=partial(_run, tool))
-
-
-def printable(text: str) -> str:
-    """A text or a model must not be able to send commands to the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def _fields(tool: Tool[..., Any]) -> list[tuple[inspect.Field, inspect.Type, str]]:

@@ -16,6 +16,8 @@ from henchmen.supervisors.engine.head import Vectors
 
 SMALL_CHARS = 120_000  # a corpus of this size is ranked by meaning in full
 SHORTLIST_CHARS = 50_000
+MAX_QUOTES = 40
+NEAR_SHARE = 0.6
 TESTS_WEIGHT = 0.7  # tests repeat the words of the code that they are about
 _TESTS = re.compile(r"(?:^|[/_.])(?:tests?|spec)[/_.]")
 _CLOCK = re.compile(r"\d\d:\d\d:[\d.,]+")
@@ -25,7 +27,7 @@ Embed = Callable[[Sequence[str]], Awaitable[Vectors]]
 
 @dataclass(frozen=True)
 class Ranking:
-    units: list[Piece]  # best first
+    units: list[Piece]  # best first, and none that is far behind the best
     closeness: float  # of the best, to the question: about 0 for an unrelated text, and 1 for a close match
 
 
@@ -68,8 +70,8 @@ class Index:
             scores = 0.8 * by_words + 0.6 * by_passage
         if alarms.any():
             scores = scores / 2 + alarms
-        order = np.argsort(-scores, kind="stable")
-        return Ranking([found[at] for at in order], float(scores[order[0]]))
+        order, best = np.argsort(-scores, kind="stable")[:MAX_QUOTES], float(scores.max())
+        return Ranking([found[at] for at in order if scores[at] >= min(best, NEAR_SHARE * best)], best)
 
     def _by_words(
         self, question: str, among: Sequence[int] | None, failure: bool
@@ -111,7 +113,7 @@ def best_within(ranking: Ranking, room: int, *, joined: bool = True) -> list[Pie
     """The best units that fit, each said once, the best first. Neighbours become one if `joined`."""
     chosen: list[Piece] = []
     said: set[str] = set()
-    for unit in ranking.units[:12]:
+    for unit in ranking.units:
         key = _CLOCK.sub("", unit.text)
         if key in said:
             continue

@@ -15,6 +15,8 @@ KEPT_VARIANTS = 20
 MAX_BRIDGED = 2  # so few repeats between two kept lines stay too, as in a traceback
 
 ASKS_OF_FAILURE = re.compile(r"(?i)\b(?:fail|error|crash|broke|wrong|abort|died?\b|root cause)")
+_ASKS_WHY = re.compile(r"(?i)\bwhy\b|\bcause|went wrong|what (?:failed|broke)")
+_STAMP = re.compile(r"^[\s\[]*(?:[\d-]+[T ])?\d\d:\d\d:[\d.,]+Z?\]?")
 _CAUSE = re.compile(
     r"""[Ee]rror(?:\[\w+\]|\ [A-Z]+\d+)?: | Exception: | [Ff]atal: | FATAL | panic(?::|ked) | Segmentation\ fault
     | [Oo]ut\ of\ memory | Killed | No\ space\ left | No\ such\ file | not\ found | undefined\ reference
@@ -92,6 +94,13 @@ def unfolded(document: Document, wanted: Sequence[bytes]) -> tuple[list[tuple[in
         at = end
     folded += since
     return (spans, folded) if folded >= MIN_FOLDED_SHARE * len(lines) else ([(0, len(text))], 0)
+
+
+def stated_cause(question: str, document: Document, quote: str) -> str | None:
+    """For a question about why a run failed: the quote's error line. A small model only garbles that."""
+    if is_log(document) and ASKS_OF_FAILURE.search(question) and _ASKS_WHY.search(question):
+        return next((_STAMP.sub("", line).strip() for line in quote.split("\n") if alarm(line) == 1), None)
+    return None
 
 
 def alarm(text: str) -> float:

@@ -14,7 +14,7 @@ from henchmen.sources.files import permitted_folder, printable_name
 _HIDDEN_BUT_WANTED = (".github", ".gitlab-ci.yml")
 
 
-def matching(folder: str, pattern: str, machine: Machine, most: int) -> dict[str, Path]:
+def matching(folder: str, pattern: str, machine: Machine, most: int, *, or_none: bool = False) -> dict[str, Path]:
     """By relative path, in order. Hidden files, and links that lead out of the folder, are left out."""
     root = permitted_folder(folder, machine)
     shape = PureWindowsPath(pattern)  # it reads both kinds of slash
@@ -30,7 +30,7 @@ def matching(folder: str, pattern: str, machine: Machine, most: int) -> dict[str
                 raise BadInput(f"{pattern} matches more than {most:,} files in {folder}; narrow it")
     except (ValueError, OSError, IndexError) as cause:
         raise BadInput(f"pattern is not usable: {cause}") from None
-    if not found:
+    if not (found or or_none):
         raise BadInput(f"no file in {folder} matches {pattern}, apart from any that are hidden or in .gitignore")
     return dict(sorted(found.items()))
 

@@ -73,7 +73,7 @@ class Errand:
         async def embed(texts: Sequence[str]) -> "Vectors":
             rows = b""
             for start in range(0, len(texts), EMBEDDED_AT_ONCE):
-                request = Request(embed=tuple(texts[start : start + EMBEDDED_AT_ONCE]))
+                request = Request(embed=tuple(texts[start : start + EMBEDDED_AT_ONCE]), fresh=True)
                 rows += await self.crew.dispatcher.send(
                     Caller(bulk=self.bulk), model, request, lambda reply: reply.vectors
                 )

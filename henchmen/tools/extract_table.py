@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from henchmen.config.errors import BadInput, MinionError
+from henchmen.config.errors import MinionError
 from henchmen.tools import extract
 from henchmen.tools.table_results import Column, Out, Rows, TableOptions, TableResult, show
 from henchmen.tools.tool import Tool
@@ -27,13 +27,11 @@ class ExtractTableArguments(TableOptions, frozen=True):
 
 async def run(errand: Errand, given: ExtractTableArguments) -> TableResult:
     from henchmen.checks.locating import places
-    from henchmen.checks.schemas import compile_schema
+    from henchmen.checks.schemas import compile_schema, merged
     from henchmen.tools.call import in_thread
     from henchmen.tools.table_job import Answered, open_job
 
-    fields = list(compile_schema(given.schema).tree.get("properties", ()))
-    if not fields:
-        raise BadInput("schema must list its fields under `properties`, since they become columns")
+    fields = list(merged(compile_schema(given.schema).tree)["properties"])
 
     async def work(call: Call, text: str) -> extract.Extraction:
         return await extract.run(call, extract.ExtractArguments(await errand.private(text), given.schema, given.hint))

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 Verdict = Literal["supported", "contradicted", "unclear"]
 
 MAX_CLAIM_CHARS = 2000
+MIN_STATED_WORDS = 4
 
 _WORDS = {"supported": "Yes", "contradicted": "No", "unclear": "Maybe"}
 _MEANINGS = {
@@ -57,6 +58,8 @@ async def run(call: Call, given: GroundedArguments) -> Grounding:
     from henchmen.checks.details import missing_details
     from henchmen.checks.source import Source
 
+    if quote := await call.compute(given.source, lambda: _stated(given.claim, given.source)):
+        return Grounding(verdict="supported", quote=quote)
     findings = await call.in_parts(given.source, partial(_judge, call, given))
     result = findings[0] if len(findings) == 1 else await _combined(call, given, findings)
     if result.verdict == "supported":
@@ -65,6 +68,16 @@ async def run(call: Call, given: GroundedArguments) -> Grounding:
             result = _downgraded(call, f"the source does not have: {', '.join(missing)}")
     result.chunks = len(findings) if len(findings) > 1 else None
     return result
+
+
+def _stated(claim: str, source: str) -> str | None:
+    """A sentence that is the claim, word for word. Small models deny even those when a nearby one has a "not"."""
+    from henchmen.checks.passages import sentences
+
+    wanted = claim.split()
+    if len(wanted) < MIN_STATED_WORDS or " ".join(wanted) not in " ".join(source.split()):
+        return None
+    return next((each.strip() for each in sentences(source) if each.split() == wanted and "?" not in each), None)
 
 
 async def _judge(call: Call, given: GroundedArguments, text: str) -> Grounding:

@@ -94,6 +94,7 @@ def searched(corpus: Corpus, index: Index, read: int) -> Searched:
 
 async def run(errand: Errand, given: LookupArguments) -> Lookup:
     from henchmen.search.index import Index, best_within
+    from henchmen.search.logs import stated_cause
     from henchmen.sources.corpus import read_corpus
     from henchmen.tools.call import in_thread
 
@@ -105,11 +106,13 @@ async def run(errand: Errand, given: LookupArguments) -> Lookup:
     ranking = await index.rank(given.question, errand.embedder(), among)
     extent = searched(corpus, index, 0)
     extent.read_by_model = extent.chars * given.thorough
-    if not (among or ranking.closeness >= MIN_CLOSENESS):
+    if not (ranking.units and (among or ranking.closeness >= MIN_CLOSENESS)):
         return Lookup(found=False, answer=None, quotes=[], searched=extent, reason="no passage is about the question")
 
     pieces = await in_thread(best_within, ranking, given.max_chars)
     quotes = await in_thread(lambda: [Quote(piece.shown(given.unmask), piece.where) for piece in pieces])
+    if cause := stated_cause(given.question, pieces[0].document, quotes[0].text):
+        return Lookup(found=True, answer=cause, quotes=quotes, searched=extent)
     text = "\n".join(quote.text for quote in quotes)
     extent.read_by_model = extent.read_by_model or len(text)
     result = Lookup(found=False, answer=None, quotes=quotes, searched=extent)

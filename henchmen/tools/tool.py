@@ -137,6 +137,8 @@ class Tool(Generic[P, R]):
 def check_text(name: str, text: str) -> None:
     if not text.strip():
         raise BadInput(f"{name} is blank")
+    if not text.isascii() and re.search("[\ud800-\udfff]", text):
+        raise BadInput(f"{name} is not valid Unicode: it holds half of a surrogate pair")
     if len(text) > MAX_TEXT_CHARS:
         raise BadInput(f"{name} has {len(text):,} characters, and the limit is {MAX_TEXT_CHARS:,}")
 

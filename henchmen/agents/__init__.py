@@ -1,0 +1,1 @@
+"""One agent loop, and the toolsets that it runs with."""

@@ -1,0 +1,149 @@
+"""The one agent loop: get a turn, run its tools, write it down, and stop at an answer or a budget."""
+
+import inspect
+import traceback
+from collections.abc import Sequence
+
+import msgspec
+import trio
+
+from henchmen.actors.backends.base import Message
+from henchmen.agents.run import Run, Status
+from henchmen.agents.toolset import Refusal
+from henchmen.agents.turns import FINISH, OutputCut, Step, Turns
+from henchmen.config.errors import InputTooLong, MinionError, StructuredOutputError
+from henchmen.records.receipts import digest
+
+_STATUSES: dict[type, Status] = {
+    trio.Cancelled: "cancelled",
+    KeyboardInterrupt: "cancelled",
+    StructuredOutputError: "malformed",
+}
+
+
+class _Spent(Exception):
+    def __init__(self, status: Status, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+async def carry_out(run: Run) -> None:
+    """A spent budget ends the run with its status. Anything else that ends it early is recorded, and then raised."""
+    brief = run.brief
+    run.messages.append(Message("user", run.task))
+    facts = {"endpoint_sha256": digest(f"{brief.model.base_url} {brief.model.model}"), "model": brief.model.model}
+    run.emit("run.started", facts | {"capabilities": run.capabilities or {each.name: "allow" for each in brief.tools}})
+    await run.save()
+    try:
+        run.clock.relative_deadline = brief.budget.seconds
+        with run.clock:
+            run.output = await _take_turns(run)
+        if run.clock.cancelled_caught:
+            raise _Spent("timeout", f"it took more than {brief.budget.seconds:g} s")
+        run.status = "completed"
+    except _Spent as spent:
+        run.status, run.error = spent.status, str(spent)
+    except BaseException as cause:
+        run.status = _STATUSES.get(type(cause), "failed")
+        told = str(cause) if isinstance(cause, MinionError) else traceback.format_exc()
+        run.error = None if run.status == "cancelled" else told.encode(errors="backslashreplace").decode()
+        raise
+    finally:
+        kind = "run.completed" if run.status == "completed" else "run.failed"
+        run.emit(kind, {"status": run.status}, output=run.output, error=run.error, name=brief.name or brief.model.model)
+        await run.save()
+
+
+async def _take_turns(run: Run) -> str:
+    brief, usage, turns = run.brief, run.usage, Turns(run)
+    seen: set[tuple[str, str]] = set()
+    circling = False
+    while usage.turns < brief.budget.turns:
+        must_finish = brief.careful and (circling or 0 < usage.turns == brief.budget.turns - 1)
+        may_finish = not (brief.careful and len(run.messages) == 1 and brief.budget.turns > 1)
+        try:
+            thought, steps = await turns.take(await _within_budget(run, turns), may_finish, must_finish)
+        except InputTooLong as error:
+            raise _Spent("context_exceeded", f"the conversation no longer fits the model: {error.message}") from None
+        except OutputCut as error:
+            raise _Spent("max_output", str(error)) from None
+        usage.turns += 1
+        calls = [(step.call.name, step.call.arguments) for step in steps]
+        run.emit(
+            "turn.completed", {"turn": usage.turns}, name=brief.name or brief.model.model, thought=thought, calls=calls
+        )
+
+        # Nothing after a call that ends the run is carried out.
+        last = next((at for at, step in enumerate(steps) if step.tool is FINISH), None)
+        work = steps[:last]
+        if usage.tool_calls + len(work) > brief.budget.tool_calls:
+            raise _Spent("max_tool_calls", f"it wanted more than {brief.budget.tool_calls} tool calls")
+        if work:
+            results = await _run_tools(run, work)
+            run.messages.append(Message("assistant", thought, tuple(step.call for step in work)))
+            run.messages += [Message("tool", text, answers=step.call) for step, text in zip(work, results, strict=True)]
+        if last is not None:
+            run.messages.append(Message("assistant", answer := str(steps[last].arguments["final_response"])))
+            return answer
+        circling = seen.issuperset(calls)
+        seen = {*(seen if all(step.tool.reads_only for step in work) else ()), *calls}
+        await run.save()
+    raise _Spent("max_turns", f"it gave no answer in {brief.budget.turns} turns")
+
+
+async def _within_budget(run: Run, turns: Turns) -> Sequence[Message]:
+    """What the model is shown. The record keeps everything, whatever a reducer leaves out."""
+    limit, reducer = run.brief.budget.context_bytes, run.brief.reducer
+    messages: Sequence[Message] = (turns.system, *run.messages)
+    spelt = msgspec.json.encode(messages)
+    if len(spelt) > limit and reducer:
+        reduced = reducer(list(messages), limit)
+        view = tuple(await reduced if inspect.isawaitable(reduced) else reduced)
+        asked = [call for message in view for call in message.calls]
+        if view[-1:] != (messages[-1],) or asked != [message.answers for message in view if message.answers]:
+            raise _Spent("context_exceeded", "the reducer must keep the last message, and each call with its result")
+        messages, spelt = view, msgspec.json.encode(view)
+        run.emit("context.reduced", {"bytes": len(spelt), "sha256": digest(spelt.decode())})
+    if len(spelt) > limit:
+        run.emit("context.exceeded", {"bytes": len(spelt), "sha256": digest(spelt.decode()), "limit": limit})
+        raise _Spent("context_exceeded", f"the conversation has {len(spelt):,} bytes, and the limit is {limit:,}")
+    return messages
+
+
+async def _run_tools(run: Run, steps: Sequence[Step]) -> list[str]:
+    if not (run.brief.parallel and len(steps) > 1):
+        return [await _run_tool(run, step) for step in steps]
+    results = [""] * len(steps)
+    errors: list[Exception] = []
+
+    async def one(at: int) -> None:
+        try:
+            results[at] = await _run_tool(run, steps[at])
+        except Exception as error:  # it leaves the run as itself, and not in a group
+            errors.append(error)
+            nursery.cancel_scope.cancel()
+
+    async with trio.open_nursery() as nursery:
+        for at in range(len(steps)):
+            nursery.start_soon(one, at)
+    if errors:
+        raise errors[0]
+    return results
+
+
+async def _run_tool(run: Run, step: Step) -> str:
+    run.usage.tool_calls += 1
+    status, result = "interrupted", ""
+    try:
+        status, result = "ok", await step.tool.run(run, step.arguments)
+    except Refusal as refusal:
+        status, result = refusal.status, str(refusal)
+    finally:
+        given = {
+            "tool": step.call.name,
+            "arguments": list(step.arguments),
+            "arguments_sha256": digest(step.call.arguments),
+        }
+        gave = {"status": status, "result_chars": len(result), "result_sha256": digest(result)}
+        run.emit("tool.completed", given | gave, result=result)
+    return result

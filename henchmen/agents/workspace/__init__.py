@@ -1,0 +1,1 @@
+"""Tools that read and change one folder."""

@@ -1,0 +1,151 @@
+"""What the subcommands of `henchmen agent` do."""
+
+import json
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+import msgspec
+import trio
+
+from henchmen.agents.run import Event
+from henchmen.checks.terminal import printable
+from henchmen.config.errors import MinionError
+from henchmen.runtime import open_runtime
+from henchmen.workspace_agent import WorkspaceAgent
+
+Record = dict[str, Any]
+
+
+async def act(options: Namespace) -> int:
+    async with open_runtime(options.config) as runtime:
+        at_terminal = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+        agent = WorkspaceAgent(runtime, options.workspace, approve=_approve if at_terminal else None)
+        if options.action == "run":
+            return await _task(agent, options, options.task)
+        if options.action == "chat":
+            return await _chat(agent, options)
+        found, show = await _look(agent, options)
+        found = msgspec.to_builtins(found)
+        _say(json.dumps(found, ensure_ascii=False) if options.json else "\n".join(show(found)) or "(none)")
+        return int(options.action == "verify" and not found["ok"])
+
+
+async def _look(agent: WorkspaceAgent, given: Namespace) -> tuple[object, Callable[[Any], Iterable[str]]]:
+    store = await agent.records()
+    match given.action:
+        case "capabilities":
+            rules = await agent.capabilities(read_only=given.read_only, dry_run=given.dry_run)
+            return rules, lambda rules: (f"{rule:8}{name}" for name, rule in rules.items())
+        case "sessions":
+            return await store.sessions(given.limit), partial(_rows, "id", "updated", "status", "task")
+        case "changes":
+            return await store.changes(given.limit), partial(_rows, "id", "created", "state", "workspace")
+        case "history":
+            return await store.history(given.session), lambda messages: map(_message, messages)
+        case "audit":
+            return await store.audit(given.session), partial(_rows, "ts", "type", "data")
+        case "receipts":
+            return await store.receipts(given.session), partial(_rows, "number", "hash")
+        case "trace":
+            return await store.trace(given.id), _tree
+        case "change":
+            return await store.change(given.id), lambda change: (
+                f"{change['state']} in {change['workspace']}",
+                change["diff"],
+            )
+        case "undo":
+            return await agent.undo(given.id), lambda change: [f"{change['id']} is {change['state']}."]
+        case "verify":
+            verdict = await store.verify(given.session, given.head)
+            return verdict, lambda _: [verdict.problem or f"{verdict.receipts} receipt(s) hold. Head: {verdict.head}"]
+    return {"deleted": await store.prune(given.days)}, lambda done: [f"Deleted {done['deleted']} session(s)."]
+
+
+async def _chat(agent: WorkspaceAgent, options: Namespace) -> int:
+    while (line := await _ask("> ")) and line.strip() not in ("exit", "quit"):
+        try:
+            if line.strip():
+                await _task(agent, options, line.strip())
+        except MinionError as error:
+            _tell(str(error))
+    return 0
+
+
+async def _task(agent: WorkspaceAgent, options: Namespace, task: str) -> int:
+    def observe(event: Event) -> None:
+        if options.events:
+            _tell(json.dumps({key: value for key, value in event.to_dict().items() if key != "detail"}))
+        elif event.type == "tool.completed":
+            said = "" if event.data["status"] == "ok" else f": {event.detail['result']}"
+            _tell(f"· {event.data['tool']}{said}")
+
+    flags = {"read_only": options.read_only, "dry_run": options.dry_run, "sensitive": not options.no_sensitive}
+    outcome = await agent.run(task, session=options.session, event_handler=observe, **flags)
+    options.session = outcome.session_id
+    if options.json:
+        _say(msgspec.json.encode(outcome).decode())
+    else:
+        _say("\n".join(filter(None, (*outcome.previews, outcome.response))))
+    if not (options.events or options.json):
+        # The model may claim a change that was never made, so what was is said here.
+        made = [f"To undo: henchmen agent undo {name}" for name in outcome.changes] or ["No file was changed."]
+        stopped = [f"Stopped ({outcome.status}): {outcome.error}."] * (outcome.status != "completed")
+        _tell("\n".join((*stopped, *made, f"Session {outcome.session_id}, receipt {outcome.receipt_hash}")))
+    return int(outcome.status != "completed")
+
+
+async def _approve(diff: str) -> bool:
+    if os.name == "posix":
+        import termios
+
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed before the diff was shown is no answer to it
+    _tell(diff)
+    return (await _ask("Apply this change? [y/N] ")).strip().lower() in ("y", "yes")
+
+
+async def _ask(prompt: str) -> str:
+    if sys.stdin.isatty():
+        print(prompt, end="", file=sys.stderr, flush=True)
+
+    def read() -> str:
+        # Unbuffered, so that a thread left waiting holds no lock when the program ends.
+        with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as stream:
+            return stream.readline().decode(sys.stdin.encoding, "replace")
+
+    return await trio.to_thread.run_sync(read, abandon_on_cancel=True)
+
+
+def _say(text: str) -> None:
+    print(printable(text), flush=True)
+
+
+def _tell(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def _rows(*arguments: Any) -> Iterable[str]:
+    *keys, records = arguments
+
+    def cell(key: str, value: Any) -> str:
+        if key in ("ts", "created", "updated"):
+            return f"{datetime.fromtimestamp(value):%Y-%m-%d %H:%M:%S}"
+        return json.dumps(value) if isinstance(value, dict) else " ".join(str(value).split())
+
+    return ("  ".join(cell(key, record[key]) for key in keys) for record in records)
+
+
+def _message(message: Record) -> str:
+    calls = "".join(f"\n  {call['name']} {call['arguments']}" for call in message.get("calls", ()))
+    return f"{message['role']}: {message['content']}{calls}"
+
+
+def _tree(run: Record, depth: int = 0) -> Iterable[str]:
+    tokens = run["total"]["prompt_tokens"] + run["total"]["completion_tokens"]
+    yield f"{'  ' * depth}{run['id']}  {run['name'] or run['model']}  {run['status']}  {tokens:,} tokens"
+    for child in run["children"]:
+        yield from _tree(child, depth + 1)
