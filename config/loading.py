@@ -15,10 +15,10 @@ from henchmen.config import hosts
 from henchmen.config.errors import BadConfig
 from henchmen.config.files import read_text
 from henchmen.config.roster import checked
-from henchmen.config.settings import BUILTIN_MODEL, Agent, Machine, Model, Route, Settings
+from henchmen.config.settings import BUILTIN_MODEL, Agent, Machine, Model, Route, SandboxSettings, Settings
 from henchmen.config.typed import typed
 
-T = TypeVar("T", Machine, Agent)
+T = TypeVar("T", Machine, Agent, SandboxSettings)
 
 _fields = cache(msgspec.structs.fields)
 
@@ -42,7 +42,8 @@ def load_settings(path: str | os.PathLike[str] | None = None, env: Mapping[str, 
     settings = settings_from(data)
     agent = _anchored(settings.agent, data.get("agent", {}), Path(path or "").expanduser().absolute().parent)
     machine, agent = _with_variables(settings.machine, variables, ""), _with_variables(agent, variables, "AGENT_")
-    settings = replace(settings, machine=machine, agent=agent)
+    sandbox = _with_variables(settings.sandbox, variables, "SANDBOX_")
+    settings = replace(settings, machine=machine, agent=agent, sandbox=sandbox)
     models = settings.models or _single_model(variables, settings.machine)
     return checked(replace(settings, models={name: _with_host(model, env) for name, model in models.items()}))
 
@@ -76,7 +77,7 @@ def _parse(text: str, name: str, *, toml: bool) -> dict[str, Any]:
 
 def _anchored(agent: Agent, written: dict[str, Any], folder: Path) -> Agent:
     """A path in a file is relative to that file."""
-    keys = written.keys() & {"workspace", "database"}
+    keys = written.keys() & {"workspace", "database", "skills_dir"}
     return replace(agent, **{key: str(folder / Path(written[key]).expanduser()) for key in keys if written[key]})
 
 
@@ -90,7 +91,7 @@ def _with_variables(table: T, variables: dict[str, str], prefix: str) -> T:
             changes[field.name] = value == "1"
         elif field.name in ("quiet_windows", "disabled_tools"):
             changes[field.name] = tuple(value.replace(",", " ").split())
-        elif field.name == "roots":
+        elif field.name in ("roots", "readable"):
             changes[field.name] = tuple(filter(None, value.split(os.pathsep)))
         else:
             try:

@@ -126,6 +126,7 @@ class Machine(_Table, frozen=True, kw_only=True):
     state_dir: Name = "~/.minions"
     cache_dir: Name = "~/.cache/henchmen"
     privacy_map: Name = "~/.config/minions/privacy-map.json"
+    agents_config: Name = "~/.config/minions/agents.json"
     roots: tuple[Name, ...] = ()
     allow_credentials: bool = False
     log: str | None = None
@@ -152,6 +153,7 @@ class Agent(_Table, frozen=True, kw_only=True):
     model: Name | None = None
     workspace: Name = "."
     database: Name | None = None
+    skills_dir: Name = "~/.config/minions/skills"
     request_limit: Count = 6
     tool_calls_limit: Count = 8
     max_output_tokens: Count = 2048
@@ -170,10 +172,22 @@ class Agent(_Table, frozen=True, kw_only=True):
     mcp: tuple[McpServer, ...] = ()
 
 
+class SandboxSettings(_Table, frozen=True, kw_only=True):
+    """The `[sandbox]` table. Each key is also a MINION_SANDBOX_* variable, which wins."""
+
+    kind: Literal["auto", "bubblewrap", "podman", "docker"] = "auto"
+    image: Annotated[str, Meta(pattern=r"^\w")] = "python:3.11"
+    memory_mb: Annotated[int, Meta(ge=64)] = 2048
+    cpus: Count = 1
+    timeout_s: Positive = 600
+    readable: tuple[Name, ...] = ()
+
+
 class Settings(_Table, frozen=True, kw_only=True):
     """A whole configuration. With no `models`, the runtime looks for one to use."""
 
     machine: Machine = Machine()
     agent: Agent = field(default_factory=Agent)
+    sandbox: SandboxSettings = SandboxSettings()
     models: dict[str, Model] = field(default_factory=dict)
     routes: dict[str, Route] = field(default_factory=dict)

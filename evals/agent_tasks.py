@@ -27,6 +27,7 @@ class Task(Struct, kw_only=True, forbid_unknown_fields=True):
     forbidden_text: list[str] = field(default_factory=list)
     expected_files: dict[str, str] = field(default_factory=dict)
     absent_files: list[str] = field(default_factory=list)
+    test_command: str | None = None  # makes it a task for local_agent, which passes if these tests then do
 
 
 class TaskSet(Struct, kw_only=True, forbid_unknown_fields=True):

@@ -1,5 +1,6 @@
 """The workspace agent on a task set, and its own CPU for each turn."""
 
+import shutil
 import tempfile
 import time
 from collections.abc import Awaitable, Callable
@@ -12,7 +13,7 @@ import trio
 from msgspec.structs import replace
 
 from henchmen.agents.run import Event
-from henchmen.config.errors import BackendError, SchemaError
+from henchmen.config.errors import BackendError, BadConfig, SchemaError
 from henchmen.config.settings import Machine, Settings
 from henchmen.evals import agent_tasks
 from henchmen.evals.agent_tasks import Attempt, Task, TaskSet
@@ -21,6 +22,7 @@ from henchmen.runtime import Runtime, open_runtime
 from henchmen.workspace_agent import WorkspaceAgent
 
 ROUNDS, RUNS = 5, 40
+CODING_TURNS = 8
 
 Arm = Callable[[Task, Path], Awaitable[Attempt]]
 
@@ -34,7 +36,7 @@ async def agents(settings: Settings, tasks: TaskSet, *, peer: bool, answers: boo
             model = await (await runtime.desk()).model(agent.model)
             report: dict[str, Any] = {"set": tasks.name, "model": model.model}
             arms: dict[str, Arm] = {"henchmen": partial(_ours, runtime)}
-            if peer:
+            if peer and not any(task.test_command for task in tasks.cases):
                 from henchmen.evals.pydantic_peer import attempt
 
                 arms["pydantic-ai"] = partial(attempt, settings, model)
@@ -57,11 +59,33 @@ async def _try(arm: Arm, task: Task) -> Attempt:
         started = time.perf_counter()
         attempt = await arm(task, Path(work))
         attempt.seconds = round(time.perf_counter() - started, 2)
-        attempt.missed = await trio.to_thread.run_sync(agent_tasks.missed, task, attempt, Path(work))
+        if not task.test_command:
+            attempt.missed = await trio.to_thread.run_sync(agent_tasks.missed, task, attempt, Path(work))
     return attempt
 
 
+async def _coded(runtime: Runtime, task: Task, folder: Path) -> Attempt:
+    for command in ("init", "add --all", "-c user.name=A -c user.email=a@example.org commit -m Start"):
+        await trio.run_process(["git", *command.split()], cwd=folder, capture_stdout=True, capture_stderr=True)
+    proposal = await runtime.local_agent(
+        task.prompt, str(folder), test_command=task.test_command, protect_tests=True, max_turns=CODING_TURNS
+    )
+    usage, tests = proposal.stats or {}, proposal.tests or {}
+    if tests["exit_code"] is None and "no sandbox" in tests["output_tail"]:
+        raise BadConfig(tests["output_tail"])
+    await trio.to_thread.run_sync(shutil.rmtree, Path(str(proposal.clone_path)).parent)
+    return Attempt(
+        response=proposal.patch,
+        error=proposal.message,
+        malformed=usage["parse_retries"],
+        tokens=None if usage["uncounted"] else usage["prompt_tokens"] + usage["completion_tokens"],
+        missed=None if tests["passed"] else "tests",
+    )
+
+
 async def _ours(runtime: Runtime, task: Task, folder: Path) -> Attempt:
+    if task.test_command:
+        return await _coded(runtime, task, folder)
     attempt = Attempt()
 
     def observe(event: Event) -> None:

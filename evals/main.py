@@ -125,6 +125,7 @@ def _parser() -> argparse.ArgumentParser:
 
     command("overhead", lambda _: overhead(), "Client CPU for each call, beside instructor and bare httpx")
     add = command("agent", _agent, "The workspace agent on a task set, by family", "config", "half")
+    add("--coding", action="store_true", help="The set of small repositories, for local_agent")
     add("--dataset", metavar="FILE", help="Your own task set")
     add("--model", help="A roster name or provider/model (default: agent.model)")
     add("--peer", action="store_true", help="Also run PydanticAI, with the same tools and model")
@@ -222,7 +223,9 @@ async def _bench(options: Options) -> Figures:
 
 
 async def _agent(options: Options) -> Figures:
-    tasks = agent_tasks.load(options.dataset or str(agent_tasks.BUILT_IN / f"agent_{options.half}.json"))
+    tasks = agent_tasks.load(
+        options.dataset or str(agent_tasks.BUILT_IN / f"agent_{'coding' if options.coding else options.half}.json")
+    )
     settings = load_settings(options.config)
     settings = replace(settings, agent=replace(settings.agent, model=options.model or settings.agent.model))
     return await agents(settings, tasks, peer=options.peer, answers=options.answers)

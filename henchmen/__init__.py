@@ -31,7 +31,17 @@ from henchmen.config.errors import (
     StructuredOutputError,
     TooLong,
 )
-from henchmen.config.settings import Agent, Limits, Machine, McpServer, Model, Route, Settings, Shortcut
+from henchmen.config.settings import (
+    Agent,
+    Limits,
+    Machine,
+    McpServer,
+    Model,
+    Route,
+    SandboxSettings,
+    Settings,
+    Shortcut,
+)
 from henchmen.supervisors.progress import Progress
 from henchmen.tools.ask import Answer
 from henchmen.tools.batches import Batch, Item, Row
@@ -46,6 +56,7 @@ from henchmen.tools.grounded import Grounding
 from henchmen.tools.job import JobState
 from henchmen.tools.lookup import Lookup, Quote
 from henchmen.tools.machine import PrivacyClass, Residency
+from henchmen.tools.proposals import Proposal
 from henchmen.tools.read_redacted import Redacted
 from henchmen.tools.route_task import Routing
 from henchmen.tools.same import Comparison
@@ -63,10 +74,11 @@ __all__ = [
     "Classification", "CommitMessage", "Comparison", "DocumentCheck", "Down", "Empty", "Event", "Extraction", "Facts",
     "Findings", "Grounding", "InputTooLong", "Invented", "Item", "JobState", "Limits", "LoadFailed", "Lookup",
     "Machine", "McpServer", "Message", "Minion", "MinionError", "Model", "NoQuorum", "NotInSource", "Outcome",
-    "PageSummary", "Privacy", "PrivacyClass", "Problem", "Progress", "Quote", "RateLimited", "ReadTool", "Redacted",
-    "RefusedAddress", "Residency", "Result", "Route", "Routing", "Row", "RunResult", "Runtime", "Scan", "SchemaError",
-    "Score", "Settings", "Shortcut", "SoftFailure", "Span", "StructuredOutputError", "Summary", "TableResult", "Tags",
-    "TooLong", "Translation", "WorkspaceAgent", "open_runtime",
+    "PageSummary", "Privacy", "PrivacyClass", "Problem", "Progress", "Proposal", "Quote", "RateLimited", "ReadTool",
+    "Redacted", "RefusedAddress", "Residency", "Result", "Route", "Routing", "Row", "RunResult", "Runtime",
+    "SandboxSettings", "Scan", "SchemaError", "Score", "Settings", "Shortcut", "SoftFailure", "Span",
+    "StructuredOutputError", "Summary", "TableResult", "Tags", "TooLong", "Translation", "WorkspaceAgent",
+    "open_runtime",
 ]  # fmt: skip
 
 if TYPE_CHECKING:

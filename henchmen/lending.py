@@ -24,7 +24,7 @@ def tool_named(given: object) -> Tool[..., Any] | None:
     name = given if isinstance(given, str) else getattr(given, "henchmen_tool", None)
     if name is None:
         return None
-    lendable = [each for each in TOOLS if each != "job"]
+    lendable = [each for each in TOOLS if each not in ("job", "local_agent", "gemini_agent")]
     if name not in lendable:
         raise ValueError(f"Henchmen has no tool '{name}' to lend; {nearest(name, lendable)}")
     return TOOLS[name]

@@ -8,6 +8,7 @@ from typing import Literal
 
 import trio
 
+from henchmen.agents.desk import Desk
 from henchmen.agents.loop import carry_out
 from henchmen.agents.run import Brief, Budget, Event, Observer, Reducer, Run, Secrecy, Status
 from henchmen.agents.toolset import AgentTool, Refusal, from_function
@@ -17,7 +18,7 @@ from henchmen.config.typed import nearest
 from henchmen.lending import lent, tool_named
 from henchmen.records.runs import Usage
 from henchmen.records.store import normalised
-from henchmen.runtime import Desk, Runtime, open_runtime
+from henchmen.runtime import Runtime, open_runtime
 from henchmen.tools.tool import check_text
 
 _SPECIALISTS = "Some tools are specialists. Give one its whole task in `input`: it sees nothing else."

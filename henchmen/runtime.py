@@ -4,7 +4,6 @@ import copy
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
 from contextlib import aclosing, asynccontextmanager
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
@@ -16,12 +15,11 @@ from msgspec.structs import asdict, replace
 from henchmen import tools
 from henchmen.actors.backends.discovery import discover
 from henchmen.actors.backends.pools import Pools
-from henchmen.actors.dispatch import Dispatcher
 from henchmen.actors.flights import Flights
-from henchmen.config.errors import BadConfig, BadInput, MinionError
+from henchmen.agents.desk import Desk
+from henchmen.config.errors import BadInput, MinionError
 from henchmen.config.loading import load_settings, settings_from
 from henchmen.config.privacy_map import place
-from henchmen.config.providers import model_named
 from henchmen.config.roster import checked
 from henchmen.config.settings import Model, Settings
 from henchmen.config.typed import nearest
@@ -51,25 +49,6 @@ def _method(tool: Tool[P, R]) -> Callable[Concatenate["Runtime", P], Coroutine[A
     return method
 
 
-@dataclass(frozen=True)
-class Desk:
-    """What an agent needs of a runtime."""
-
-    settings: Settings
-    dispatcher: Dispatcher
-    store: "Store"
-    roster: Callable[[], Awaitable[Settings]]
-
-    async def model(self, name: str | Model | None, *, sensitive: bool = True) -> Model:
-        """With no name, the first that can write; for a sensitive run, a local one if there is one."""
-        if name and (model := model_named(name, self.settings)):
-            return model
-        able = [model for model in (await self.roster()).models.values() if model.kind != "decision"]
-        if not able:
-            raise BadConfig("an agent needs a model that writes text, and the roster has none")
-        return min(able, key=lambda model: sensitive and model.cloud)
-
-
 class Runtime:
     """Safe to share between any number of tasks. Cancelling a call withdraws or aborts its requests."""
 
@@ -78,6 +57,8 @@ class Runtime:
     extract_table = _method(tools.extract_table.TOOL)
     check_document = _method(tools.check_document.TOOL)
     read_redacted = _method(tools.read_redacted.TOOL)
+    local_agent = _method(tools.local_agent.TOOL)
+    gemini_agent = _method(tools.gemini_agent.TOOL)
     job = _method(tools.job.TOOL)
     classify = _method(tools.classify.TOOL)
     extract = _method(tools.extract.TOOL)
@@ -160,6 +141,7 @@ class Runtime:
             route=tool.route or "",
             machine=settings.machine,
             crew=crew,
+            desk=self.desk,
             jobs=self._jobs,
             piped=piped,
             roster=partial(self._setup.with_models, settings),

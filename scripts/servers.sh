@@ -60,6 +60,13 @@ END
   done
 }
 
+install_sandbox() {
+  install_program bubblewrap bubblewrap
+  mkdir -p "$WORK/bin"
+  ln -sf "$PROGRAMS/bubblewrap/bin/bwrap" "$WORK/bin"
+  PATH=$WORK/bin:$PATH
+}
+
 # Sets ROUTER_URL: llama-server with no model loaded, and one on offer as smol-SIZE.
 start_router() {
   install_program llama 'llama.cpp=*=cpu*'

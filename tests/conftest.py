@@ -30,6 +30,9 @@ def home(tmp_path, monkeypatch, closed_port):
             monkeypatch.delenv(name)
     folder = tmp_path / "home"
     folder.mkdir()
+    for name in ("GITHUB_", "NEBULUS_", "OVERLORD_", "GEMINI_", "GOOGLE_"):
+        for variable in [each for each in os.environ if each.startswith(name)]:
+            monkeypatch.delenv(variable)
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("USERPROFILE", str(folder))
     monkeypatch.setenv("OLLAMA_HOST", f"127.0.0.1:{closed_port}")

@@ -48,6 +48,8 @@ async def test_the_tools_are_listed_and_results_fit_their_schemas(ollama, mode):
             "job",
             "minion_load",
             "minion_unload",
+            "local_agent",
+            "gemini_agent",
         ]
         assert "MINION_" in session.instructions
         for name, (arguments, expected) in calls.items():

@@ -20,6 +20,9 @@ def obliging(body):
     """The first answer that the request's schema allows."""
     schema = body.get("format") or body.get("response_format", {}).get("json_schema", {}).get("schema")
 
+    if schema and "next_tools" in schema["properties"]:
+        return {"next_thought": "", "next_tools": [{"tool_name": "task_complete", "args": {"summary": "Done."}}]}
+
     def value(name, shape):
         if shape.get("type") == "array":
             return shape["items"].get("enum", [])[:1]
@@ -118,6 +121,8 @@ def every_call(repository, web, text):
         "extract_table": (table | schema, "out rows ok failed doubtful flagged"),
         "check_document": ({"path": path, "source": folder}, "claims supported problems searched"),
         "read_redacted": ({"path": path}, "text replaced"),
+        "local_agent": ({"task": text, "repo": folder, "max_turns": 1}, "status run_id base_commit stats"),
+        "gemini_agent": ({"task": text, "repo": folder, "role": "default", "base_ref": "HEAD"}, "status message"),
         "job": ({"tool": "minion_status"}, "job tool state result"),
         "summarize_url": ({"url": "https://shop.example.com/", "max_words": 20}, "summary url truncated"),
         "route_task": ({"task": text}, "route confidence model_route escalated reason model"),

@@ -20,12 +20,12 @@ _RULES = (
 )
 _FORM = (
     'Reply with one JSON object: {"next_thought": "one short sentence", "next_tools": [{"tool_name": "...", "args":'
-    " {...}}]}. When you have the answer, call _finish."
+    " {...}}]}. When you have the answer, call "
 )
 
 
 def system(brief: Brief, tools: Sequence[AgentTool]) -> Message:
-    listed = () if brief.tool_calls else ("Tools:\n" + "\n".join(map(_described, tools)), _FORM)
+    listed = () if brief.tool_calls else ("Tools:\n" + "\n".join(map(_described, tools)), f"{_FORM}{brief.ends_with}.")
     return Message("system", "\n\n".join(filter(None, (_RULES, *listed, brief.instructions))))
 
 

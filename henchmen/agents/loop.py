@@ -8,7 +8,7 @@ import msgspec
 import trio
 
 from henchmen.actors.backends.base import Message
-from henchmen.agents.run import Run, Status
+from henchmen.agents.run import Run, Status, Stop
 from henchmen.agents.toolset import Refusal
 from henchmen.agents.turns import FINISH, OutputCut, Step, Turns
 from henchmen.config.errors import InputTooLong, MinionError, StructuredOutputError
@@ -19,12 +19,6 @@ _STATUSES: dict[type, Status] = {
     KeyboardInterrupt: "cancelled",
     StructuredOutputError: "malformed",
 }
-
-
-class _Spent(Exception):
-    def __init__(self, status: Status, message: str) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 async def carry_out(run: Run) -> None:
@@ -39,10 +33,11 @@ async def carry_out(run: Run) -> None:
         with run.clock:
             run.output = await _take_turns(run)
         if run.clock.cancelled_caught:
-            raise _Spent("timeout", f"it took more than {brief.budget.seconds:g} s")
+            raise Stop("timeout", f"it took more than {brief.budget.seconds:g} s")
         run.status = "completed"
-    except _Spent as spent:
-        run.status, run.error = spent.status, str(spent)
+    except Stop as stop:
+        run.status = stop.status
+        run.output, run.error = (str(stop), None) if stop.status == "completed" else (None, str(stop))
     except BaseException as cause:
         run.status = _STATUSES.get(type(cause), "failed")
         told = str(cause) if isinstance(cause, MinionError) else traceback.format_exc()
@@ -64,9 +59,9 @@ async def _take_turns(run: Run) -> str:
         try:
             thought, steps = await turns.take(await _within_budget(run, turns), may_finish, must_finish)
         except InputTooLong as error:
-            raise _Spent("context_exceeded", f"the conversation no longer fits the model: {error.message}") from None
+            raise Stop("context_exceeded", f"the conversation no longer fits the model: {error.message}") from None
         except OutputCut as error:
-            raise _Spent("max_output", str(error)) from None
+            raise Stop("max_output", str(error)) from None
         usage.turns += 1
         calls = [(step.call.name, step.call.arguments) for step in steps]
         run.emit(
@@ -77,7 +72,7 @@ async def _take_turns(run: Run) -> str:
         last = next((at for at, step in enumerate(steps) if step.tool is FINISH), None)
         work = steps[:last]
         if usage.tool_calls + len(work) > brief.budget.tool_calls:
-            raise _Spent("max_tool_calls", f"it wanted more than {brief.budget.tool_calls} tool calls")
+            raise Stop("max_tool_calls", f"it wanted more than {brief.budget.tool_calls} tool calls")
         if work:
             results = await _run_tools(run, work)
             run.messages.append(Message("assistant", thought, tuple(step.call for step in work)))
@@ -85,10 +80,12 @@ async def _take_turns(run: Run) -> str:
         if last is not None:
             run.messages.append(Message("assistant", answer := str(steps[last].arguments["final_response"])))
             return answer
+        if run.errors_in_a_row >= brief.budget.errors_in_a_row:
+            raise Stop("too_many_errors", f"{run.errors_in_a_row} tool calls in a row were refused")
         circling = seen.issuperset(calls)
         seen = {*(seen if all(step.tool.reads_only for step in work) else ()), *calls}
         await run.save()
-    raise _Spent("max_turns", f"it gave no answer in {brief.budget.turns} turns")
+    raise Stop("max_turns", f"it gave no answer in {brief.budget.turns} turns")
 
 
 async def _within_budget(run: Run, turns: Turns) -> Sequence[Message]:
@@ -101,12 +98,12 @@ async def _within_budget(run: Run, turns: Turns) -> Sequence[Message]:
         view = tuple(await reduced if inspect.isawaitable(reduced) else reduced)
         asked = [call for message in view for call in message.calls]
         if view[-1:] != (messages[-1],) or asked != [message.answers for message in view if message.answers]:
-            raise _Spent("context_exceeded", "the reducer must keep the last message, and each call with its result")
+            raise Stop("context_exceeded", "the reducer must keep the last message, and each call with its result")
         messages, spelt = view, msgspec.json.encode(view)
         run.emit("context.reduced", {"bytes": len(spelt), "sha256": digest(spelt.decode())})
     if len(spelt) > limit:
         run.emit("context.exceeded", {"bytes": len(spelt), "sha256": digest(spelt.decode()), "limit": limit})
-        raise _Spent("context_exceeded", f"the conversation has {len(spelt):,} bytes, and the limit is {limit:,}")
+        raise Stop("context_exceeded", f"the conversation has {len(spelt):,} bytes, and the limit is {limit:,}")
     return messages
 
 
@@ -138,7 +135,11 @@ async def _run_tool(run: Run, step: Step) -> str:
         status, result = "ok", await step.tool.run(run, step.arguments)
     except Refusal as refusal:
         status, result = refusal.status, str(refusal)
+    except Stop as stop:
+        status, result = "ok", str(stop)
+        raise
     finally:
+        run.errors_in_a_row = run.errors_in_a_row + 1 if status == "error" else 0
         given = {
             "tool": step.call.name,
             "arguments": list(step.arguments),

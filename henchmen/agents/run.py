@@ -3,7 +3,8 @@
 import math
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field
 from sqlite3 import Connection
@@ -23,6 +24,8 @@ from henchmen.records.store import Store
 
 Status = Literal[
     "completed",
+    "blocked",
+    "too_many_errors",
     "max_turns",
     "max_tool_calls",
     "max_output",
@@ -36,6 +39,14 @@ Status = Literal[
 Reducer = Callable[[list[Message], int], Sequence[Message] | Awaitable[Sequence[Message]]]
 
 
+class Stop(Exception):
+    """Ends a run with a status. For `completed`, the message is its answer."""
+
+    def __init__(self, status: Status, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
 @dataclass(frozen=True, kw_only=True)
 class Budget:
     turns: int = 10
@@ -43,12 +54,14 @@ class Budget:
     output_tokens: int = 4096  # for each turn
     seconds: float = math.inf
     context_bytes: int = 4_000_000
+    errors_in_a_row: int = 1000  # calls that a tool refused
 
 
 @dataclass(frozen=True, kw_only=True)
 class Brief:
     model: Model
     tools: Sequence[AgentTool]
+    ends_with: str = "_finish"  # or one of `tools`, which raises Stop
     instructions: str = ""
     name: str | None = None
     budget: Budget = Budget()
@@ -105,6 +118,7 @@ class Run:
     messages: list[Message] = field(default_factory=list)  # with those of the session's earlier runs
 
     id: str = field(default_factory=lambda: secrets.token_hex(8), init=False)
+    errors_in_a_row: int = field(default=0, init=False)
     usage: Usage = field(default_factory=Usage, init=False)
     status: Status | None = field(default=None, init=False)
     output: str | None = field(default=None, init=False)
@@ -123,6 +137,15 @@ class Run:
         """Naming a hosted model is a choice of it for the task and the host's functions, but not for files."""
         model = self.brief.model
         return self.secrecy.private or not (model.cloud or is_cloud_name(model.model))
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """A person's time to answer is not the agent's."""
+        left, self.clock.deadline = self.clock.deadline - trio.current_time(), math.inf
+        try:
+            yield
+        finally:
+            self.clock.deadline = trio.current_time() + left
 
     def emit(self, kind: str, data: dict[str, Any], **detail: object) -> None:
         self._events.append((now := time.time(), kind, runs.spelt(data)))

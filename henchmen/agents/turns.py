@@ -21,6 +21,7 @@ from henchmen.config.errors import SchemaError, StructuredOutputError
 from henchmen.config.typed import nearest, typed
 
 MAX_CALLS = 32  # in one turn
+REPEATED_CHARS = 400
 
 log = logging.getLogger("henchmen")
 
@@ -56,7 +57,8 @@ class Turns:
     def __init__(self, run: Run) -> None:
         brief = run.brief
         self._run, self._brief, self._effort = run, brief, brief.effort
-        self._tools = {tool.name: tool for tool in (*brief.tools, FINISH)}
+        self._tools = {tool.name: tool for tool in (*brief.tools, *[FINISH] * (brief.ends_with == FINISH.name))}
+        self._ending = self._tools[brief.ends_with]
         # A model that thinks first must be free to write something other than JSON.
         able = brief.model.constrain == "json_schema" and brief.model.kind == "fast"
         self._enforced = brief.structured_output == "native" or (brief.structured_output == "auto" and able)
@@ -66,8 +68,12 @@ class Turns:
     async def take(self, messages: Sequence[Message], may_finish: bool, must_finish: bool) -> tuple[str, list[Step]]:
         """The thought and the calls, all of them valid. A reply that is not is sent back, with what is wrong."""
         brief = self._brief
-        offered = [FINISH] if must_finish else [*brief.tools, *[FINISH] * (may_finish or not brief.tools)]
+        others = [] if must_finish else [tool for tool in brief.tools if tool is not self._ending]
+        offered = [*others, *[self._ending] * (may_finish or not others)]
         shown = envelope.rendered([*messages[:1], *brief.examples, *messages[1:]], native=brief.tool_calls)
+        if brief.careful and messages[-1].answers and not brief.tool_calls and len(self._run.task) <= REPEATED_CHARS:
+            # After a tool's result, a small model has forgotten what it was asked.
+            shown = (*shown[:-1], Message("user", f"{shown[-1].content}\nThe task: {self._run.task}"))
         for retries_left in range(brief.parse_retries, -1, -1):
             reply = Reply(text="")
             try:
@@ -144,7 +150,9 @@ class Turns:
 
     def _read_calls(self, reply: Reply) -> tuple[str, list[Step]]:
         if not reply.calls and reply.text.strip():
-            return "", self._steps([("", FINISH.name, {"final_response": reply.text.strip()})])
+            return "", self._steps(
+                [("", self._ending.name, {self._ending.parameters["required"][0]: reply.text.strip()})]
+            )
         try:
             asked = [(call.id, call.name, msgspec.json.decode(call.arguments)) for call in reply.calls]
         except (msgspec.DecodeError, RecursionError):

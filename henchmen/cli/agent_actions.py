@@ -10,10 +10,9 @@ from functools import partial
 from typing import Any
 
 import msgspec
-import trio
 
 from henchmen.agents.run import Event
-from henchmen.checks.terminal import printable
+from henchmen.cli.console import ask, at_terminal, say, tell
 from henchmen.config.errors import MinionError
 from henchmen.runtime import open_runtime
 from henchmen.workspace_agent import WorkspaceAgent
@@ -23,15 +22,14 @@ Record = dict[str, Any]
 
 async def act(options: Namespace) -> int:
     async with open_runtime(options.config) as runtime:
-        at_terminal = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
-        agent = WorkspaceAgent(runtime, options.workspace, approve=_approve if at_terminal else None)
+        agent = WorkspaceAgent(runtime, options.workspace, approve=_approve if at_terminal() else None)
         if options.action == "run":
             return await _task(agent, options, options.task)
         if options.action == "chat":
             return await _chat(agent, options)
         found, show = await _look(agent, options)
         found = msgspec.to_builtins(found)
-        _say(json.dumps(found, ensure_ascii=False) if options.json else "\n".join(show(found)) or "(none)")
+        say(json.dumps(found, ensure_ascii=False) if options.json else "\n".join(show(found)) or "(none)")
         return int(options.action == "verify" and not found["ok"])
 
 
@@ -67,35 +65,35 @@ async def _look(agent: WorkspaceAgent, given: Namespace) -> tuple[object, Callab
 
 
 async def _chat(agent: WorkspaceAgent, options: Namespace) -> int:
-    while (line := await _ask("> ")) and line.strip() not in ("exit", "quit"):
+    while (line := await ask("> ")) and line.strip() not in ("exit", "quit"):
         try:
             if line.strip():
                 await _task(agent, options, line.strip())
         except MinionError as error:
-            _tell(str(error))
+            tell(str(error))
     return 0
 
 
 async def _task(agent: WorkspaceAgent, options: Namespace, task: str) -> int:
     def observe(event: Event) -> None:
         if options.events:
-            _tell(json.dumps({key: value for key, value in event.to_dict().items() if key != "detail"}))
+            tell(json.dumps({key: value for key, value in event.to_dict().items() if key != "detail"}))
         elif event.type == "tool.completed":
             said = "" if event.data["status"] == "ok" else f": {event.detail['result']}"
-            _tell(f"· {event.data['tool']}{said}")
+            tell(f"· {event.data['tool']}{said}")
 
     flags = {"read_only": options.read_only, "dry_run": options.dry_run, "sensitive": not options.no_sensitive}
     outcome = await agent.run(task, session=options.session, event_handler=observe, **flags)
     options.session = outcome.session_id
     if options.json:
-        _say(msgspec.json.encode(outcome).decode())
+        say(msgspec.json.encode(outcome).decode())
     else:
-        _say("\n".join(filter(None, (*outcome.previews, outcome.response))))
+        say("\n".join(filter(None, (*outcome.previews, outcome.response))))
     if not (options.events or options.json):
         # The model may claim a change that was never made, so what was is said here.
         made = [f"To undo: henchmen agent undo {name}" for name in outcome.changes] or ["No file was changed."]
         stopped = [f"Stopped ({outcome.status}): {outcome.error}."] * (outcome.status != "completed")
-        _tell("\n".join((*stopped, *made, f"Session {outcome.session_id}, receipt {outcome.receipt_hash}")))
+        tell("\n".join((*stopped, *made, f"Session {outcome.session_id}, receipt {outcome.receipt_hash}")))
     return int(outcome.status != "completed")
 
 
@@ -104,28 +102,8 @@ async def _approve(diff: str) -> bool:
         import termios
 
         termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed before the diff was shown is no answer to it
-    _tell(diff)
-    return (await _ask("Apply this change? [y/N] ")).strip().lower() in ("y", "yes")
-
-
-async def _ask(prompt: str) -> str:
-    if sys.stdin.isatty():
-        print(prompt, end="", file=sys.stderr, flush=True)
-
-    def read() -> str:
-        # Unbuffered, so that a thread left waiting holds no lock when the program ends.
-        with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as stream:
-            return stream.readline().decode(sys.stdin.encoding, "replace")
-
-    return await trio.to_thread.run_sync(read, abandon_on_cancel=True)
-
-
-def _say(text: str) -> None:
-    print(printable(text), flush=True)
-
-
-def _tell(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+    tell(diff)
+    return (await ask("Apply this change? [y/N] ")).strip().lower() in ("y", "yes")
 
 
 def _rows(*arguments: Any) -> Iterable[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from henchmen import __version__
 from henchmen.checks.terminal import printable
-from henchmen.cli import agent_commands, tool_commands
+from henchmen.cli import agent_commands, tool_commands, work_command
 from henchmen.config import errors
 from henchmen.tools import TOOLS
 
@@ -24,7 +24,7 @@ EXIT_CODES: tuple[tuple[int, tuple[type[errors.MinionError], ...], str], ...] = 
     (5, (errors.Privacy, errors.RefusedAddress), "refused: the text is sensitive, or the URL is not public"),
     (6, (errors.SoftFailure,), "rate limited or busy; try again later"),
     (tool_commands.ALARMS["found"], (), "a scan or a document check found something"),
-    (tool_commands.ALARMS["incomplete"], (), "a scan, batch or table is incomplete"),
+    (tool_commands.ALARMS["incomplete"], (), "a scan, batch, table or patch is incomplete"),
 )
 INTERRUPTED = 130
 
@@ -66,6 +66,7 @@ def _parser() -> argparse.ArgumentParser:
     for tool in TOOLS.values():
         tool_commands.add(commands, tool)
     agent_commands.add(commands)
+    work_command.add(commands)
 
     serve = commands.add_parser("serve", help="Serve the tools over MCP on stdin and stdout")
     serve.add_argument("--config", metavar="FILE", help="A TOML or JSON configuration")

@@ -40,7 +40,8 @@ def add(commands: "argparse._SubParsersAction[argparse.ArgumentParser]", tool: T
         elif _is_json(kind):
             parser.add_argument(flag, required=field.required, metavar="JSON", help=f"{meaning}: JSON, or a file of it")
         elif isinstance(kind, inspect.ListType):
-            parser.add_argument(flag, "-l", required=field.required, action="append", metavar="A,B,...", help=meaning)
+            short = ["-l"] * (field.name == "labels")
+            parser.add_argument(flag, *short, required=field.required, action="append", metavar="A,B,...", help=meaning)
         elif isinstance(kind, inspect.IntType | inspect.FloatType):
             number = int if isinstance(kind, inspect.IntType) else float
             parser.add_argument(flag, type=number, metavar="N", help=f"{meaning} (default: {field.default})")

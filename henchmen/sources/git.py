@@ -2,7 +2,7 @@
 
 import os
 import re
-import subprocess
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import trio
@@ -11,6 +11,7 @@ from msgspec import Struct
 from henchmen.config.errors import BadInput
 from henchmen.config.settings import Machine
 from henchmen.sources.files import permitted, permitted_folder
+from henchmen.supervisors.commands import run_command
 
 GIT_S = 120.0
 _REF = re.compile(r"(?![-.])(?!.*\.\.)[A-Za-z0-9._/~^@{}+-]{1,200}")
@@ -36,7 +37,7 @@ class Span(Struct, frozen=True):
 
 class Repository:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
 
     @classmethod
     async def open(cls, folder: str, machine: Machine) -> "Repository":
@@ -51,7 +52,7 @@ class Repository:
         refs = first, second if dots else "HEAD"
         if not all(_REF.fullmatch(ref) for ref in refs):
             raise BadInput("range must be BASE..HEAD or BASE, each of letters, digits and ._/~^@{}+-")
-        base, head = [None if _NO_COMMIT.fullmatch(ref) else await self._commit(ref) for ref in refs]
+        base, head = [None if _NO_COMMIT.fullmatch(ref) else await self.commit(ref) for ref in refs]
         if head is None:
             return Span(base, None, None, [])
         listed = await self._git(
@@ -79,51 +80,54 @@ class Repository:
         prefixes = "--src-prefix=a/", "--dst-prefix=b/", "--submodule=short"
         return await self._git("diff", "--cached", *_DIFF, *prefixes, limit=limit)
 
-    async def _commit(self, ref: str) -> str:
+    async def files(self, *which: str) -> list[str]:
+        return names_in(await self._git("ls-files", "-z", *which, limit=64_000_000))
+
+    async def top_names(self, commit: str) -> list[str]:
+        return names_in(await self._git("ls-tree", "-z", "--name-only", commit, limit=64_000_000))
+
+    async def is_pushed(self, commit: str) -> bool:
+        return bool(await self._git("for-each-ref", "--count=1", f"--contains={commit}", "refs/remotes"))
+
+    async def commit(self, ref: str) -> str:
+        if not _REF.fullmatch(ref):
+            raise BadInput("a ref may have only letters, digits and ._/~^@{}+-")
         verify = "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}"
         return (await self._git(*verify, failing=f"{ref} is not a commit in this repository")).decode().strip()
 
     async def _git(
         self, *arguments: str, stdin: bytes = b"", limit: int = 100_000, failing: str = "", also_fine: int = 0
     ) -> bytes:
-        env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-        env |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_NO_LAZY_FETCH": "1", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        try:
-            process = await trio.lowlevel.open_process([*_GIT, *arguments], cwd=self._folder, env=env, **pipes)  # type: ignore[call-overload]
-        except OSError as cause:
-            raise BadInput(f"cannot run git: {cause.strerror}") from None
-        output, errors = bytearray(), bytearray()
+        return await run_git(arguments, self.folder, stdin=stdin, limit=limit, failing=failing, also_fine=also_fine)
 
-        async def feed() -> None:
-            try:
-                await process.stdin.send_all(stdin)
-            except trio.BrokenResourceError:
-                return
-            await process.stdin.aclose()
 
-        async def drain(stream: trio.abc.ReceiveStream, into: bytearray) -> None:
-            while len(into) <= limit and (more := await stream.receive_some()):
-                into += more
-            if len(into) > limit:
-                process.kill()
+def names_in(listed: bytes) -> list[str]:
+    return [os.fsdecode(name) for name in listed.split(b"\0") if name]
 
-        try:
-            with trio.move_on_after(GIT_S):
-                async with trio.open_nursery() as nursery:
-                    nursery.start_soon(feed)
-                    nursery.start_soon(drain, process.stdout, output)
-                    nursery.start_soon(drain, process.stderr, errors)
-                await process.wait()
-        finally:
-            process.kill()
-            with trio.CancelScope(shield=True):
-                await process.wait()
-                for stream in (process.stdin, process.stdout, process.stderr):
-                    await stream.aclose()
-        if len(output) > limit:
-            raise BadInput(f"the changes are larger than the limit of {limit:,} bytes; take them in parts")
-        if process.returncode not in (0, also_fine):
-            said = errors.decode(errors="replace").strip().partition("\n")[0][:200]
-            raise BadInput(": ".join(filter(None, (failing or "git failed or took too long", said))))
-        return bytes(output)
+
+async def run_git(
+    arguments: Sequence[str],
+    folder: Path,
+    *,
+    limit: int,
+    stdin: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    seconds: float = GIT_S,
+    failing: str = "",
+    also_fine: int = 0,
+) -> bytes:
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    variables |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_NO_LAZY_FETCH": "1", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
+    variables |= env or {}
+    try:
+        ran = await run_command(
+            [*_GIT, *arguments], cwd=folder, env=variables, stdin=stdin, seconds=seconds, limit=limit
+        )
+    except OSError as cause:
+        raise BadInput(f"cannot run git: {cause.strerror}") from None
+    if ran.stopped == "output":
+        raise BadInput(f"the changes are larger than the limit of {limit:,} bytes; take them in parts")
+    if ran.code not in (0, also_fine):
+        said = ran.err.decode(errors="replace").strip().partition("\n")[0][:200]
+        raise BadInput(": ".join(filter(None, (failing or "git failed or took too long", said))))
+    return ran.out

@@ -13,6 +13,7 @@ import trio
 from henchmen.actors.backends.base import Request
 from henchmen.actors.callers import Caller
 from henchmen.actors.coordinator import Coordinator, Trace
+from henchmen.agents.desk import Desk
 from henchmen.config.errors import BadConfig, Down, LoadFailed, MinionError, Privacy, RateLimited
 from henchmen.config.settings import Machine, Model, Settings
 from henchmen.records.usage import call_line, record
@@ -41,6 +42,7 @@ class Errand:
     machine: Machine
     crew: Crew
     jobs: "Jobs"
+    desk: Callable[[], Awaitable[Desk]]
     roster: Callable[[], Awaitable[Settings]]  # with no model configured, this looks for one
     bulk: bool
     notify: Notify | None

@@ -1,7 +1,6 @@
 """The two write tools: stage the edits, show one diff, ask once, and apply."""
 
 import hashlib
-import math
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
@@ -115,9 +114,5 @@ class Editor:
     async def _approved(self, run: Run, diff: str) -> bool:
         if self._approve is None:
             return False
-        # A person's time to read is not the agent's.
-        left, run.clock.deadline = run.clock.deadline - trio.current_time(), math.inf
-        try:
+        with run.paused():
             return await called(partial(self._approve, diff)) is True
-        finally:
-            run.clock.deadline = trio.current_time() + left

@@ -1,7 +1,13 @@
 """One folder, and the three ways to read it. Nothing outside it can be named. Blocking."""
 
+import difflib
 import hashlib
+from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path, PureWindowsPath
+
+import regex
+from msgspec.structs import replace
 
 from henchmen.agents.toolset import Refusal
 from henchmen.agents.workspace.texts import Text
@@ -15,6 +21,7 @@ MAX_LISTED = 200
 MAX_MATCHES = 50
 PAGE_CHARS = 4000  # a few pages must fit a small context
 MATCH_CHARS = 300
+PATTERN_S = 1.0
 
 
 class Folder:
@@ -27,9 +34,14 @@ class Folder:
         if self.root in (home := Path.home().resolve(), *home.parents):
             raise BadConfig(f"{self.root} is too broad for a workspace; pick a project's folder")
 
+    @classmethod
+    def of_clone(cls, settings: Settings, work: Path) -> "Folder":
+        """`roots` has had its say on the origin."""
+        return cls(replace(settings, machine=replace(settings.machine, roots=())), str(work), [])
+
     def resolve(self, name: str) -> Path:
         if PureWindowsPath(name).anchor or not name.isprintable():
-            raise Refusal("A path must be relative to the workspace, in printable characters.")
+            raise Refusal("A path must be printable, and relative to the workspace: no slash at its start.")
         try:
             real = (self.root / name).resolve()
             real.is_file()
@@ -51,7 +63,9 @@ class Folder:
         name = self.name_of(file)
         try:
             if not file.is_file():
-                raise Refusal(f"{name} is a folder." if file.is_dir() else f"There is no file {name}.")
+                raise Refusal(
+                    f"{name} is a folder." if file.is_dir() else f"There is no file {name}. {self._near(name)}"
+                )
             with file.open("rb") as stream:
                 data = stream.read(self._limit + 1)
             if len(data) > self._limit:
@@ -59,6 +73,10 @@ class Folder:
             return Text.of(name, file, data), data
         except OSError as cause:
             raise Refusal(f"{name} cannot be read: {cause.strerror}.") from None
+
+    def _near(self, name: str) -> str:
+        close = difflib.get_close_matches(name, self.names()[:5000], 3, 0.3)
+        return f"Did you mean {' or '.join(close)}?" if close else "List the files."
 
     def names(self, path: str = ".") -> list[str]:
         folder = self.resolve(path)
@@ -72,42 +90,56 @@ class Folder:
 
     def list_files(self, path: str = ".") -> str:
         """List the files in a folder and below it. The whole workspace is "."."""
-        names = self.names(path)
-        more = [f"({len(names) - MAX_LISTED} more; list a folder to see them)"] * (len(names) > MAX_LISTED)
-        return "\n".join((f"{len(names)} file(s):", *names[:MAX_LISTED], *more))
+        return listing(self.names(path))
 
     def read_file(self, path: str, start_line: int = 1) -> str:
         """Read a file."""
+        return self.page(path, start_line, None)
+
+    def search_text(self, query: str) -> str:
+        """Find the lines that hold a word or an exact phrase, in all files."""
+        if not query.strip():
+            raise Refusal("query is empty.")
+        return self.search(regex.compile(regex.escape(query.strip()), regex.IGNORECASE), self.names())
+
+    def page(self, path: str, first: int, last: int | None) -> str:
         text, data = self.load(file := self.resolve(path))
         self.seen[file] = hashlib.sha256(data).digest()
         lines, page, size = text.plain.split("\n"), list[str](), 0
-        if not 1 <= start_line <= len(lines):
-            raise Refusal(f"start_line must be from 1 to {len(lines)}.")
-        for number, line in enumerate(lines[start_line - 1 :], start_line):
+        if not 1 <= first <= min(len(lines), len(lines) if last is None else last):
+            raise Refusal(f"start_line must be from 1 to {len(lines)}, and not after the last line asked for.")
+        for number, line in enumerate(lines[first - 1 : last], first):
             if page and (size := size + len(line) + 1) > PAGE_CHARS:
                 return "\n".join((*page, f"(More follows: read from start_line {number}.)"))
             page.append(line)
         return "\n".join(page)
 
-    def search_text(self, query: str) -> str:
-        """Find the lines that hold a word or an exact phrase, in all files."""
-        wanted, found, unread = query.strip().casefold(), list[str](), 0
-        if not wanted:
-            raise Refusal("query is empty.")
-        for name in self.names():
+    def search(self, pattern: regex.Pattern[str], names: Sequence[str]) -> str:
+        found, unread = list[str](), 0
+        for name in names:
             try:
                 text = self.load(self.resolve(name))[0].plain
+                hits = [hit.start() for hit in islice(pattern.finditer(text, timeout=PATTERN_S), 20 * MAX_MATCHES)]
             except Refusal:
                 unread += 1
                 continue
-            for number, line in enumerate(text.split("\n") if wanted in text.casefold() else (), 1):
-                if (at := line.casefold().find(wanted)) >= 0:
-                    start = max(at - MATCH_CHARS // 2, 0) * (len(line) > MATCH_CHARS)
-                    found.append(
-                        f"{name}:{number}: {line[start : start + MATCH_CHARS].strip()}"
-                        + "…" * (len(line) > MATCH_CHARS)
-                    )
-            if len(found) > MAX_MATCHES:
+            except TimeoutError:
+                raise Refusal("The pattern takes too long to match.") from None
+            for number, at in _lines(text, hits):
+                start = max(text.rfind("\n", 0, at) + 1, at - MATCH_CHARS // 2)
+                line = text[start : start + MATCH_CHARS + 1].partition("\n")[0]
+                found.append(f"{name}:{number}: {line[:MATCH_CHARS].strip()}" + "…" * (len(line) > MATCH_CHARS))
+            if len(found) > MAX_MATCHES or len(hits) == 20 * MAX_MATCHES:
                 return "\n".join((*found[:MAX_MATCHES], "(There are more; search for something rarer.)"))
         note = [f"({unread} file(s) that are binary, too large or closed were not searched.)"] * bool(unread)
         return "\n".join((*(found or ["No line holds that. Try one word."]), *note))
+
+
+def listing(names: Sequence[str]) -> str:
+    more = [f"({len(names) - MAX_LISTED} more; list a folder to see them)"] * (len(names) > MAX_LISTED)
+    return "\n".join((f"{len(names)} file(s):", *names[:MAX_LISTED], *more))
+
+
+def _lines(text: str, hits: Sequence[int]) -> list[tuple[int, int]]:
+    """Each line's number, with its first hit."""
+    return sorted({text.count("\n", 0, at) + 1: at for at in reversed(hits)}.items())

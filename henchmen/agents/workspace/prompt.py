@@ -13,29 +13,39 @@ INSTRUCTIONS = (
 _Step = tuple[str, str, dict[str, object], str]
 _CASES: tuple[tuple[str, list[_Step], str], ...] = (
     (
-        "Which file mentions the ferry, and when does it sail?",
-        [
-            (
-                "I will search for the word.",
-                "search_text",
-                {"query": "ferry"},
-                "trips/north.md:4: The ferry sails at 9:40.",
-            )
-        ],
-        "trips/north.md says that the ferry sails at 9:40.",
+        "What is in the trips folder?",
+        [("I will list it.", "list_files", {"path": "trips"}, "2 file(s):\ntrips/north.md\ntrips/map.svg")],
+        "It has 2 files: trips/north.md and trips/map.svg.",
     ),
     (
         "In kiln.ini, make the heat 900.",
         [
-            ("I will read the file first.", "read_file", {"path": "kiln.ini"}, "hours = 6\nheat = 750\n"),
+            ("I will read the file.", "read_file", {"path": "kiln.ini"}, "hours = 6\nheat = 750\n"),
             (
-                "I will replace that text.",
+                "The task asks for a change.",
                 "edit_files",
                 {"edits": [{"path": "kiln.ini", "old_text": "heat = 750", "new_text": "heat = 900"}]},
                 "Done: kiln.ini changed.",
             ),
         ],
         "The heat in kiln.ini is now 900.",
+    ),
+    (
+        "When does the ferry sail?",
+        [
+            (
+                "No file is named, so I will search.",
+                "search_text",
+                {"query": "ferry"},
+                "trips/north.md:4: Ferry at 9:40.",
+            )
+        ],
+        "At 9:40, says trips/north.md.",
+    ),
+    (
+        "What colour is the jug in pots.txt?",
+        [("I will read the file.", "read_file", {"path": "pots.txt"}, "bowl: white\njug: green\nvase: red\n")],
+        "The jug is green.",
     ),
 )
 
@@ -45,7 +55,7 @@ def examples(offered: Collection[str]) -> list[Message]:
     messages = []
     for task, steps, answer in _CASES:
         if all(tool in offered for _, tool, _, _ in steps):
-            messages.append(Message("user", f"(An example, in another folder.) {task}"))
+            messages.append(Message("user", f"(Another folder.) {task}"))
             for thought, tool, arguments, result in steps:
                 call = ToolCall(f"example{len(messages):02}", tool, json.dumps(arguments))
                 messages += [Message("assistant", thought, (call,)), Message("tool", result, answers=call)]

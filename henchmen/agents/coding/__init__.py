@@ -1,0 +1,1 @@
+"""Agents that work in a throwaway clone, and hand back a patch."""

@@ -1,0 +1,79 @@
+"""`henchmen work`, and `henchmen-agent`."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Sequence
+
+
+def add(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    about = "Turn an issue into a pull request. It needs GITHUB_TOKEN"
+    parser = commands.add_parser("work", help=about, description=about)
+    # Each is kept under the name of the variable that it overrides.
+    parser.add_argument("GITHUB_REPO", nargs="?", metavar="OWNER/REPO")
+    parser.add_argument("GITHUB_ISSUE", nargs="?", metavar="ISSUE")
+    parser.add_argument("--api-url", dest="GITHUB_API_URL", metavar="URL", help="Default: GitHub's")
+    parser.add_argument("--test", dest="MINION_TEST_COMMAND", metavar="COMMAND", help="Default: the usual one, if any")
+    parser.add_argument("--review", dest="MINION_REVIEW", action="store_const", const="1", help="Comment on the result")
+    parser.add_argument(
+        "--no-sensitive",
+        dest="MINION_SENSITIVE",
+        action="store_const",
+        const="0",
+        help="Let a cloud model read a public repository",
+    )
+    parser.add_argument("--json", action="store_true", help="Print the outcome as JSON")
+    parser.add_argument("--config", metavar="FILE", help="A TOML or JSON configuration")
+    parser.set_defaults(run=_work)
+
+
+def _work(options: argparse.Namespace) -> int:
+    import msgspec
+    import trio
+
+    from henchmen.cli.console import ask, at_terminal, say, tell
+    from henchmen.runtime import open_runtime
+    from henchmen.worker.assignment import assignment
+    from henchmen.worker.work import Delivery, work
+
+    job = assignment({name: value for name, value in vars(options).items() if name.isupper() and value}, os.environ)
+
+    async def run() -> Delivery:
+        async with open_runtime(options.config) as runtime:
+            return await work(runtime, job, tell, ask if at_terminal() else None)
+
+    try:
+        done = trio.run(run)
+    except* KeyboardInterrupt:
+        raise KeyboardInterrupt from None
+    plain = f"{done.status}{', as a draft' * bool(done.draft)}: {done.pr_url or done.message}"
+    say(msgspec.json.encode(done).decode() if options.json else plain)
+    return int(not done.pr_url or bool(done.draft))
+
+
+def agent_main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="henchmen-agent", description="Have a cloud agent propose a patch.")
+    gemini = parser.add_subparsers(required=True).add_parser("gemini", help="Run Gemini CLI in a throwaway clone")
+    gemini.add_argument("task")
+    gemini.add_argument("--repo", required=True)
+    gemini.add_argument("--role", choices=("default", "codereviewer"), default="default")
+    gemini.add_argument("--base-ref", default="HEAD")
+    gemini.add_argument("--test", dest="test_command", metavar="COMMAND")
+    arguments = vars(parser.parse_args(argv))
+
+    import trio
+
+    from henchmen.config.errors import MinionError
+    from henchmen.runtime import open_runtime
+
+    async def run() -> dict[str, object]:
+        try:
+            async with open_runtime() as runtime:
+                return (await runtime.call("gemini_agent", arguments)).to_json()
+        except MinionError as error:
+            return {"status": "refused", "message": str(error)}
+
+    json.dump(result := trio.run(run), sys.stdout, indent=2)
+    print()
+    return int(result["status"] != "ok")

@@ -1,0 +1,1 @@
+"""The issue worker: from an issue to a pull request."""
