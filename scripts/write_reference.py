@@ -15,6 +15,8 @@ _BOUNDS = {
 
 def _kind(shape: dict[str, Any]) -> str:
     shape = shape.get("anyOf", [shape])[0]
+    if "enum" in shape:
+        return " or ".join(f"`{each}`" for each in shape["enum"])
     return " ".join([shape["type"], *(words.format(shape[key]) for key, words in _BOUNDS.items() if key in shape)])
 
 

@@ -88,7 +88,7 @@ class Web(trio.abc.HostnameResolver):
 def every_call(repository, web, text):
     """For each tool, its arguments and the keys that its result must have."""
     repository.commit({"note.txt": text}, message=text)
-    repository.stage({"more.txt": text})
+    repository.stage({"more.txt": f"Yes, {text}"})
     web.pages["shop.example.com/"] = lambda: httpx.Response(200, text=text)
     folder, path = repository.path, f"{repository.path}/note.txt"
     diff = repository.git("diff", "start", "HEAD").stdout
