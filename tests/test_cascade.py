@@ -7,7 +7,8 @@ import re
 import numpy as np
 import pytest
 
-from henchmen import BadInput
+from henchmen import BadInput, Model, Settings
+from henchmen.config.settings import BUILTIN_MODEL
 from henchmen.learning.cascade import Planner
 from henchmen.learning.thresholds import certified
 from henchmen.testing import FakeBackend
@@ -68,6 +69,14 @@ async def test_a_long_list_is_shortlisted(tmp_path):
     labels = [f"topic {letter * 3}" for letter in "abcdefghijklmnopqrstuvwxyz"] + ["late parcel"]
     _, written, fake = await run(tmp_path, [("my parcel is late", "")], lambda _: "late parcel", labels=labels)
     assert written[0]["label_2"] == "late parcel" and fake.asked[0].prompt.count("topic") == 14
+
+
+async def test_the_default_model_leaves_a_long_list_to_the_encoder(tmp_path):
+    (tmp_path / "rows.csv").write_text("text\nmy parcel is late\nhello")
+    labels = [f"topic {letter * 3}" for letter in "abcdefghijklmnopqrstuvwxyz"] + ["late parcel"]
+    settings = Settings(models={"main": Model(backend="builtin", model=BUILTIN_MODEL)})
+    result = await once(settings, "classify_table", str(tmp_path / "rows.csv"), "text", labels, backend=FakeBackend())
+    assert (result.answered_by, result.labels["late parcel"], result.doubtful) == ({"classifier": 2}, 1, 1)
 
 
 async def test_an_example_with_an_unknown_label_is_named(tmp_path):

@@ -49,12 +49,16 @@ class Planner:
             return Plan(note, names, NAME_MARGIN, "classifier")
         return Plan("The route answered every row, from a shortlist of labels.", shortlister=names)
 
-    async def from_examples(self, examples: Sequence[tuple[str, str]]) -> Plan:
+    async def from_examples(self, examples: Sequence[tuple[str, str]], *, alone: bool) -> Plan:
+        """With `alone`, a route that is known to do no better on long lists is spared the trial."""
         classifier = await self._learn(examples)
         guesses = (await trio.to_thread.run_sync(classifier.held_out))[: len(examples)]
         right = [guess.labels[0] == label for guess, (_, label) in zip(guesses, examples, strict=True)]
         threshold, facts = _certify(guesses, right, DEFAULT_TARGET)
         shortlister = classifier if len(self._labels) > LONG_LIST else None
+        if alone and shortlister:
+            note = "The classifier kept the doubtful rows, since the default model does no better with so many labels."
+            return Plan(note, classifier, threshold, "classifier", facts=facts)
 
         # The two are compared where it matters, and only until one has a clear lead.
         lead = asked = 0

@@ -103,13 +103,14 @@ class _Labelling:
         self._errand.tell("Learning" if target or examples else "Starting")
         if target and self._job.count >= 2 * (size := planner.sample_size(target, len(examples))):
             return await planner.for_agreement(target, await self._job.sample(size), examples)
-        if examples and not target:
-            return await planner.from_examples(examples)
         settings = await self._errand.roster()
         route = route_for(settings, "classify", sensitive=True)
         voters = [(settings.models[name].backend, settings.models[name].model) for name in route.voters]
         # On long lists, the default model was measured to do no better than the encoder.
-        return await planner.by_name(alone=not target and not route.judge and voters == [("builtin", BUILTIN_MODEL)])
+        alone = not target and not route.judge and voters == [("builtin", BUILTIN_MODEL)]
+        if examples and not target:
+            return await planner.from_examples(examples, alone=alone)
+        return await planner.by_name(alone=alone)
 
     async def _answer(self, plan: Plan, examples: dict[str, str], texts: list[str]) -> list[Answered | MinionError]:
         done: dict[str, Answered | MinionError] = {}
