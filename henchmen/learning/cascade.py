@@ -7,9 +7,10 @@ from typing import Literal
 
 import trio
 
-from henchmen.learning.classifiers import ByName, Guess, Learnt
+from henchmen.learning.classifiers import ByName, Guess, Learnt, held_out
 from henchmen.learning.thresholds import RISK, certified, held_out_needed
 from henchmen.search.index import Embed
+from henchmen.supervisors.engine.head import Vectors
 
 MAX_EXAMPLES = 4000
 DEFAULT_TARGET = 0.95
@@ -51,8 +52,9 @@ class Planner:
 
     async def from_examples(self, examples: Sequence[tuple[str, str]], *, alone: bool) -> Plan:
         """With `alone`, a route that is known to do no better on long lists is spared the trial."""
-        classifier = await self._learn(examples)
-        guesses = (await trio.to_thread.run_sync(classifier.held_out))[: len(examples)]
+        lessons = await self._lessons(examples)
+        classifier = await trio.to_thread.run_sync(Learnt, *lessons)
+        guesses = await trio.to_thread.run_sync(held_out, *lessons, len(examples))
         right = [guess.labels[0] == label for guess, (_, label) in zip(guesses, examples, strict=True)]
         threshold, facts = _certify(guesses, right, DEFAULT_TARGET)
         shortlister = classifier if len(self._labels) > LONG_LIST else None
@@ -83,9 +85,10 @@ class Planner:
         guesses = await self.guess(names, sample)
         taught = await self._teach(sample, [self.choices(guess) for guess in guesses])
         cut = held_out_needed(target)
-        classifier = await self._learn(
+        lessons = await self._lessons(
             examples or [(text, label) for text, label in zip(sample[cut:], taught[cut:], strict=True) if label]
         )
+        classifier = await trio.to_thread.run_sync(Learnt, *lessons)
         held = [guess for guess in await self.guess(classifier, sample[:cut]) if guess]
         right = [guess.labels[0] == label for guess, label in zip(held, taught, strict=False)]
         threshold, facts = _certify(held, right, target)
@@ -108,11 +111,11 @@ class Planner:
             return None
         return ByName(self._labels, await self._embed(self._names))
 
-    async def _learn(self, examples: Sequence[tuple[str, str]]) -> Learnt:
+    async def _lessons(self, examples: Sequence[tuple[str, str]]) -> tuple[list[str], Vectors]:
         """Each label's name is one more example of it."""
         texts = [text for text, _ in examples] + self._names
         labels = [label for _, label in examples] + self._labels
-        return await trio.to_thread.run_sync(Learnt, labels, await self._embed(texts))
+        return labels, await self._embed(texts)
 
 
 def _certify(guesses: Sequence[Guess], right: Sequence[bool], target: float) -> tuple[float, dict[str, object]]:

@@ -7,6 +7,10 @@ import numpy as np
 
 from henchmen.supervisors.engine.head import Head, Vectors
 
+SHRINKAGE = 10
+RIDGE = 0.05
+FOLDS = 10
+
 
 class Guess(NamedTuple):
     labels: list[str]  # the likeliest few, best first
@@ -27,14 +31,30 @@ class Learnt:
     SHORTLIST = 5
 
     def __init__(self, labels: Sequence[str], vectors: Vectors) -> None:
-        self._head = Head(vectors, labels)
+        _, kinds = np.unique(labels, return_inverse=True)
+        centres = np.stack([vectors[kinds == kind].mean(axis=0) for kind in range(kinds.max() + 1)])
+        # The directions in which texts of one label differ say least about the label, so they are shrunk.
+        spread = vectors - centres[kinds]
+        variances, axes = np.linalg.eigh(spread.T @ spread / len(spread))
+        self._mean, self._axes = vectors.mean(axis=0), axes / np.sqrt(variances + SHRINKAGE * variances.mean() + 1e-6)
+        self._head = Head(self._turned(vectors), labels, RIDGE)
 
     def guess(self, vectors: Vectors) -> list[Guess]:
-        return _guesses(self._head.labels, self._head.scores(vectors), self.SHORTLIST)
+        return _guesses(self._head.labels, self._head.scores(self._turned(vectors)), self.SHORTLIST)
 
-    def held_out(self) -> list[Guess]:
-        """For each example, the guess that all the others would give."""
-        return _guesses(self._head.labels, self._head.left_out_scores(), self.SHORTLIST)
+    def _turned(self, vectors: Vectors) -> Vectors:
+        turned = (vectors - self._mean) @ self._axes
+        return np.asarray(turned / np.maximum(np.linalg.norm(turned, axis=1, keepdims=True), 1e-9), np.float32)
+
+
+def held_out(labels: Sequence[str], vectors: Vectors, count: int) -> list[Guess]:
+    """For each of the first `count` examples, the guess of a classifier that did not learn from it."""
+    guesses: dict[int, Guess] = {}
+    for fold in range(min(FOLDS, count)):
+        held = range(fold, count, FOLDS)
+        rest = [at for at in range(len(labels)) if at not in held]
+        guesses |= zip(held, Learnt([labels[at] for at in rest], vectors[rest]).guess(vectors[held]), strict=True)
+    return [guesses[at] for at in range(count)]
 
 
 def _guesses(labels: Sequence[str], scores: Vectors, count: int) -> list[Guess]:

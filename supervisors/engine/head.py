@@ -12,16 +12,11 @@ RIDGE = 0.1
 
 
 class Head:
-    def __init__(self, vectors: Vectors, labels: Sequence[str]) -> None:
+    def __init__(self, vectors: Vectors, labels: Sequence[str], ridge: float = RIDGE) -> None:
         self.labels = list(dict.fromkeys(labels))
         self._vectors = vectors
-        self._targets = (np.array(labels)[:, None] == np.array(self.labels)).astype(np.float32)
-        inverse = np.linalg.inv(self._kernel(vectors) + RIDGE * np.eye(len(labels), dtype=np.float32))
-        self._weights, self._diagonal = inverse @ self._targets, inverse.diagonal().copy()
-
-    def left_out_scores(self) -> Vectors:
-        """Each example's scores had it not been learnt from. Ridge regression gives these exactly, with no refit."""
-        return np.asarray(self._targets - self._weights / self._diagonal[:, None], np.float32)
+        targets = (np.array(labels)[:, None] == np.array(self.labels)).astype(np.float32)
+        self._weights = np.linalg.solve(self._kernel(vectors) + ridge * np.eye(len(labels), dtype=np.float32), targets)
 
     def scores(self, vectors: Vectors) -> Vectors:
         """A row for each vector and a column for each label: near 1 for its label, and near 0 for the others."""
