@@ -134,6 +134,11 @@ async def test_a_log_is_folded_without_losing_the_line_that_matters(folder, ques
     assert result.searched.folded_lines > 19_900 and len(json.dumps(result.to_json())) < 2000
 
 
+async def test_prose_that_speaks_of_errors_is_no_log(folder):
+    write(folder, {"a.txt": "The voyage failed for want of water.\n\nThe wreck was not found until spring.\n"})
+    assert (await lookup("a.txt", "Why did the voyage fail?", "want of water")).answer == "want of water"
+
+
 async def test_thorough_finds_what_shares_no_word_with_the_question(folder):
     write(folder, {f"{n}.txt": f"Shelf {n} holds jam." for n in range(9)} | {"z.txt": "Leave after 30 days."})
     result = await lookup(".", answer=lambda asked: {"answer": "30 days" * ("30" in asked.prompt)}, thorough=True)

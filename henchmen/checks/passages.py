@@ -20,6 +20,11 @@ _BREAK = regex.compile(
 _WRAP = regex.compile(r"\n(?<=[^\n]{55}[^\n.!?:|]\n)(?![ \t]*(?:[-*+>•|#\n]|\d{1,2}[.)] ))")
 
 
+def is_prose(text: str) -> bool:
+    """Code and logs have many digits and marks."""
+    return sum(map(str.isalpha, text)) >= 0.88 * len("".join(text.split()))
+
+
 def unwrapped(text: str) -> str:
     """At the same length."""
     return _WRAP.sub(" ", text)

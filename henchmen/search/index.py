@@ -17,6 +17,7 @@ from henchmen.supervisors.engine.head import Vectors
 SMALL_CHARS = 120_000  # a corpus of this size is ranked by meaning in full
 SHORTLIST_CHARS = 50_000
 MAX_QUOTES = 40
+MAX_GAP_CHARS = 24
 NEAR_SHARE = 0.6
 TESTS_WEIGHT = 0.7  # tests repeat the words of the code that they are about
 _TESTS = re.compile(r"(?:^|[/_.])(?:tests?|spec)[/_.]")
@@ -102,7 +103,7 @@ class Index:
         return np.array(
             [
                 logs.alarm(passage.text) * (0.7 + 0.3 * passage.end / len(passage.document.text))
-                if logs.is_log(passage.document)
+                if passage.document.is_log
                 else 0
                 for passage in self.passages
             ]
@@ -117,23 +118,24 @@ def best_within(ranking: Ranking, room: int, *, joined: bool = True) -> list[Pie
         key = _CLOCK.sub("", unit.text)
         if key in said:
             continue
-        trial = _joined([*chosen, unit]) if joined else [*chosen, unit]
+        trial = _joined(chosen, unit) if joined else [*chosen, unit]
         if sum(piece.end - piece.start for piece in trial) <= room:
             chosen = trial
             said.add(key)
     return chosen
 
 
-def _joined(pieces: list[Piece]) -> list[Piece]:
-    joined = pieces[-1]
-    kept: list[Piece | None] = []
-    for piece in pieces[:-1]:
-        first, second = sorted((piece, joined), key=lambda each: each.start)
-        near = piece.document is joined.document and second.start - first.end < 24
-        between = piece.document.text[first.end : second.start] if near else "-"
-        if between.strip() or "\n\n" in between:
-            kept.append(piece)
-        else:
-            joined = Piece(piece.document, first.start, max(first.end, second.end))
-            kept += [None] * (None not in kept)
-    return [piece or joined for piece in (kept if None in kept else [*kept, None])]
+def _joined(pieces: list[Piece], new: Piece) -> list[Piece]:
+    """`new` takes in the pieces beside it, and the place of the best of them."""
+
+    def is_beside(piece: Piece) -> bool:
+        start, end = min(piece.end, new.end), max(piece.start, new.start)
+        if piece.document is not new.document or end - start > MAX_GAP_CHARS:
+            return False
+        return not (gap := new.document.text[start:end]).strip() and "\n\n" not in gap
+
+    beside = [piece for piece in pieces if is_beside(piece)]
+    whole = Piece(new.document, min(each.start for each in (new, *beside)), max(each.end for each in (new, *beside)))
+    place = next((at for at, piece in enumerate(pieces) if is_beside(piece)), len(pieces))
+    others = [piece for piece in pieces if not is_beside(piece)]
+    return [*others[:place], whole, *others[place:]]

@@ -3,8 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from functools import lru_cache
-from pathlib import PurePath
 
 from henchmen.sources.documents import Document
 
@@ -42,17 +40,6 @@ _HINTS: tuple[str, ...] = (
 )
 _HINTS += ("undefined", "denied", "refused", "E   ", "ERR!", "FAIL", "Traceback", "***", "failed", "timed out", "exit ")
 _SMALL_NUMBER = re.compile(rb"[ =](\d)\d{0,2}(?![\w.:%/-])")
-_SUFFIX = re.compile(r"(?i)(?:\.log|\.txt|\.out|\.err|\.jsonl|\.\d+)?")
-
-
-def is_log(document: Document) -> bool:
-    """Whether its name allows it to be one."""
-    return not document.marks and _is_log_name(document.name)
-
-
-@lru_cache(64)
-def _is_log_name(name: str) -> bool:
-    return bool(_SUFFIX.fullmatch(PurePath(name).suffix))
 
 
 def shape(line: bytes) -> bytes:
@@ -67,7 +54,7 @@ def unfolded(document: Document, wanted: Sequence[bytes]) -> tuple[list[tuple[in
     code, and those with one of the `wanted` numbers.
     """
     text = document.text
-    if not is_log(document) or text.count("\n") < MIN_LINES:
+    if not document.is_log or text.count("\n") < MIN_LINES:
         return [(0, len(text))], 0
     lines = text.encode().split(b"\n")
     shapes = [hash(shape(line)) for line in lines]
@@ -98,7 +85,7 @@ def unfolded(document: Document, wanted: Sequence[bytes]) -> tuple[list[tuple[in
 
 def stated_cause(question: str, document: Document, quote: str) -> str | None:
     """For a question about why a run failed: the quote's error line. A small model only garbles that."""
-    if is_log(document) and ASKS_OF_FAILURE.search(question) and _ASKS_WHY.search(question):
+    if document.is_log and ASKS_OF_FAILURE.search(question) and _ASKS_WHY.search(question):
         return next((_STAMP.sub("", line).strip() for line in quote.split("\n") if alarm(line) == 1), None)
     return None
 

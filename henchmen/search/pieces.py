@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from henchmen.checks.passages import sentences, unwrapped
+from henchmen.checks.passages import is_prose, sentences, unwrapped
 from henchmen.checks.secrets import mask_between
 from henchmen.search.logs import alarm
 from henchmen.sources.documents import Document
@@ -12,7 +12,6 @@ PASSAGE_CHARS = 1000
 UNIT_CHARS = 400
 _SHORTEST_LINES = 90  # a line of code says little alone
 _SHORTEST_SENTENCE = 30
-_PROSE_LETTERS = 0.88
 _BREAKS = "\n\n", ".\n", "\n", ". ", "。", " "
 
 
@@ -52,7 +51,7 @@ def passages(document: Document, start: int, end: int) -> Iterator[Piece]:
 def units(passage: Piece) -> list[Piece]:
     """Sentences of prose, and a few lines of anything else. None runs over the end of a paragraph or page."""
     text = passage.text
-    prose = sum(map(str.isalpha, text)) >= _PROSE_LETTERS * len("".join(text.split()))
+    prose = is_prose(text)
     lines = [unwrapped(text)] if prose else text.splitlines(keepends=True)
     found: list[Piece] = []
     start = end = passage.start

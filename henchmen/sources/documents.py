@@ -1,11 +1,14 @@
 """One file as text that knows where each part of it stands. Blocking."""
 
+import re
 from bisect import bisect
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+from henchmen.checks.passages import is_prose
 from henchmen.config.errors import BadInput
 from henchmen.config.files import read_text
 
@@ -40,6 +43,14 @@ class Document:
             if size > limit:
                 raise Unreadable(name, f"has more text than the limit of {limit:,} characters")
         return cls(name, "".join(texts), marks, gaps)
+
+    @cached_property
+    def is_log(self) -> bool:
+        """By its name or, where that could be anything's, by being long and unlike prose."""
+        if self.marks or re.search(r"(?i)\.(?:log|out|err)(?:\.\d+)?$", self.name):
+            return not self.marks
+        vague = Path(self.name).suffix.lower() in ("", ".txt", ".jsonl")
+        return vague and (self.name == "stdin" or self.text.count("\n") >= 100) and not is_prose(self.text[-5000:])
 
     def where(self, at: int) -> str:
         if not self.marks:

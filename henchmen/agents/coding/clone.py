@@ -23,7 +23,7 @@ MAX_PATCH_BYTES = 50_000_000
 FETCH_S = 900.0
 # Files keep their bytes, whatever the repository's attributes say, and no filter is looked for.
 _ATTRIBUTES = "* -text -filter -ident -working-tree-encoding !diff\n"
-_LITTER = "__pycache__/\n.pytest_cache/\n.mypy_cache/\n.ruff_cache/\n.hypothesis/\n"
+_LITTER = "__pycache__/\n.pytest_cache/\n.mypy_cache/\n.ruff_cache/\n.hypothesis/\n.coverage\n"
 _ALONE = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_LITERAL_PATHSPECS": "1", "GIT_TERMINAL_PROMPT": "0"}
 _WHO = {
     f"GIT_{role}_{part}": value
