@@ -55,7 +55,8 @@ async def test_score_is_in_range_and_quotes_the_text():
 async def test_a_claim_that_is_a_sentence_of_the_source_is_supported():
     claim, wrong = "The lamp has a guarantee.", {"verdict": "contradicted"}
     assert (await answered(wrong, "grounded", claim, f"{claim} Bulbs do not.")).verdict == "supported"
-    assert (await answered(wrong, "grounded", claim, f"It is false that: {claim}")).verdict == "contradicted"
+    for source in (f"It is false that: {claim}", f"{claim} Since May, the lamp has no guarantee."):
+        assert (await answered(wrong, "grounded", claim, source)).verdict == "contradicted"
 
 
 async def test_check_claims_flags_support_that_the_source_does_not_bear_out():

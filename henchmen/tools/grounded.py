@@ -18,6 +18,7 @@ Verdict = Literal["supported", "contradicted", "unclear"]
 
 MAX_CLAIM_CHARS = 2000
 MIN_STATED_WORDS = 4
+RIVAL_SHARE = 0.4
 
 _WORDS = {"supported": "Yes", "contradicted": "No", "unclear": "Maybe"}
 _MEANINGS = {
@@ -58,8 +59,6 @@ async def run(call: Call, given: GroundedArguments) -> Grounding:
     from henchmen.checks.details import missing_details
     from henchmen.checks.source import Source
 
-    if quote := await call.compute(given.source, lambda: _stated(given.claim, given.source)):
-        return Grounding(verdict="supported", quote=quote)
     findings = await call.in_parts(given.source, partial(_judge, call, given))
     result = findings[0] if len(findings) == 1 else await _combined(call, given, findings)
     if result.verdict == "supported":
@@ -71,13 +70,15 @@ async def run(call: Call, given: GroundedArguments) -> Grounding:
 
 
 def _stated(claim: str, source: str) -> str | None:
-    """A sentence that is the claim, word for word. Small models deny even those when a nearby one has a "not"."""
-    from henchmen.checks.passages import sentences
+    """A sentence that is the claim, word for word, and has no rival. Small models deny even those, near a "not"."""
+    from henchmen.checks.passages import rank, sentences
 
     wanted = claim.split()
     if len(wanted) < MIN_STATED_WORDS or " ".join(wanted) not in " ".join(source.split()):
         return None
-    return next((each.strip() for each in sentences(source) if each.split() == wanted and "?" not in each), None)
+    ranked = rank(claim, found := sentences(source))
+    close = [found[at].strip() for score, at in ranked if score >= RIVAL_SHARE * ranked[0][0]]
+    return close[0] if all(each.split() == wanted for each in close) and "?" not in claim else None
 
 
 async def _judge(call: Call, given: GroundedArguments, text: str) -> Grounding:
@@ -91,6 +92,8 @@ async def _judge(call: Call, given: GroundedArguments, text: str) -> Grounding:
         meanings=_MEANINGS,
     )
     vote = await call.route.vote(choice)
+    if vote.option != "supported" and (stated := await call.compute(text, lambda: _stated(given.claim, text))):
+        return Grounding(verdict="supported", quote=stated)
     if vote.option == "unclear":
         return Grounding(verdict="unclear", quote="", confidence=vote.confidence)
     quote = await quote_for(call, given.claim, text)
