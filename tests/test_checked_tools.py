@@ -53,7 +53,7 @@ async def test_score_is_in_range_and_quotes_the_text():
 
 
 async def test_a_claim_that_is_a_sentence_of_the_source_is_supported():
-    claim, wrong = "The lamp has a guarantee.", {"verdict": "contradicted"}
+    claim, wrong = "The lamp has a guarantee.", {"verdict": "contradicted", "passage": "2"}
     assert (await answered(wrong, "grounded", claim, f"{claim} Bulbs do not.")).verdict == "supported"
     for source in (f"It is false that: {claim}", f"{claim} Since May, the lamp has no guarantee."):
         assert (await answered(wrong, "grounded", claim, source)).verdict == "contradicted"
