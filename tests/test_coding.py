@@ -131,12 +131,23 @@ async def test_the_other_tools_and_skills(code, repository, home):
         ),
         ([turn(list_skills={})], {"max_turns": 2}, "turn_limit"),
         ([turn(read_file={"path": name}) for name in "abc"], {}, "error"),
+        ([DONE], {"max_turns": 2}, "turn_limit"),
+        ([turn(list_skills={})] * 3, {}, "turn_limit"),
         ([DROP], {}, "error"),
     ],
 )
 async def test_however_it_ends_its_changes_come_back(code, script, keys, status):
     proposal, _ = await code(FIX, *script, **keys)
     assert (proposal.status, "a + b" in proposal.patch) == (status, True) and proposal.message
+
+
+async def test_an_ignored_file_is_in_the_patch_and_a_submodules_is_reported(code, repository):
+    head = repository.commit({".gitignore": "*.json"})
+    repository.git("update-index", "--add", "--cacheinfo", f"160000,{head},vendor")
+    repository.git("commit", "-m", "Add a submodule")
+    proposal, _ = await code(*(turn(write_file={"path": name, "content": "1"}) for name in ("a.json", "vendor/h.py")))
+    assert "a.json" in proposal.diff_stat and proposal.diff_stat.count("|") == 1 and proposal.reverted == ["vendor"]
+    assert not (Path(proposal.clone_path) / "vendor/h.py").exists()
 
 
 async def test_old_turns_give_way_in_a_long_run(code, repository):

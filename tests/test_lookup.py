@@ -70,7 +70,7 @@ async def test_the_file_tools_read_the_same_formats(folder):
 
 async def test_a_folder_honours_gitignore_and_says_what_it_skipped(folder):
     decoys = dict.fromkeys(("build/a.txt", "docs/old.md", "docs/b.tmp", ".secret/a.txt", "key.pem"), FACT)
-    rules = {".git/HEAD": "", ".gitignore": "build/\n*.tmp\n", "docs/.gitignore": "old.md\n!keep.tmp\n"}
+    rules = {".git/HEAD": "", ".gitignore": "build/\n*.tmp\nodd\\\n", "docs/.gitignore": "old.md\n!keep.tmp\n"}
     write(folder, decoys | rules | {"docs/keep.tmp": FACT, "logo.png": b"\x89\0", "bad.pdf": "no", "empty.txt": ""})
     write_pdf(folder / "scan.pdf", "A cover.", None)
     result = await lookup(".")
@@ -137,6 +137,26 @@ async def test_a_log_is_folded_without_losing_the_line_that_matters(folder, ques
 async def test_prose_that_speaks_of_errors_is_no_log(folder):
     write(folder, {"a.txt": "The voyage failed for want of water.\n\nThe wreck was not found until spring.\n"})
     assert (await lookup("a.txt", "Why did the voyage fail?", "want of water")).answer == "want of water"
+
+
+async def test_a_real_error_beats_a_routine_miss_and_a_cut_character_spoils_nothing(folder):
+    error = "größe.c:3: error: unused variable 'x', and warnings are treated as errors"
+    lines = ["Überprüfung läuft"] * 9 + [error, *["Säubern"] * 20, "Cache not found for key pip"]
+    write(folder, {"ci.log": "\n".join(lines).encode() + b"\xc3"})
+    assert (await lookup("ci.log", "Why did the build fail?")).answer == error
+
+
+async def test_another_status_is_not_folded_away(folder):
+    write(folder, {"a.log": "GET /a status 500\n" * 800 + "GET /a status 503\n" + "GET /a status 500\n" * 800})
+    assert "status 503" in json.dumps((await lookup("a.log", "Which status did GET give?", None)).to_json())
+
+
+async def test_check_document_masks_a_key_and_is_not_its_own_source_in_a_range(repository):
+    key = planted(random.Random(0))["RSA private key"][1].replace("\n", "7\n", 3).replace("-7", "-")
+    repository.commit({"a.md": f"The fee is 40 euros and covers:\n\n- Free shipping\n\n{key}\n"})
+    arguments = f"{repository.path}/a.md", f"{repository.path}@start..HEAD"
+    result = await once(None, "check_document", *arguments, backend=FakeBackend())
+    assert [each.claim for each in result.problems] == ["The fee is 40 euros and covers:", "Free shipping"]
 
 
 async def test_thorough_finds_what_shares_no_word_with_the_question(folder):

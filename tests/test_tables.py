@@ -73,6 +73,33 @@ async def test_one_column_needs_no_quotes_for_its_commas(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("content", "first", "count"),
+    [
+        ("message\nHello, my parcel\nHi, a fee\nWhere is it\nThanks, all", ["Hello, my parcel"], 4),
+        ("Prices, May\nname;price\nTea;1,50\nCake;2,75", ["Tea", "1,50"], 2),
+        ("name;price, EUR\nTea;1,50\nCake;2,75", ["Tea", "1,50"], 2),
+        ("Report,May 2026\na,b,c\n1,2,3\n4,5,6", ["1", "2", "3"], 2),
+        (",b,c\n1,2,3\n4,5,6", ["1", "2", "3"], 2),
+        ('id\ttext\n2\t"Open quote\n3\tfine\n4\tscreen is 15"\n5\t"Great" lamp', ["2", '"Open quote'], 4),
+    ],
+)
+async def test_the_header_and_rows_are_found_without_a_column(tmp_path, content, first, count):
+    (tmp_path / "a.csv").write_text(content)
+    result = await label(tmp_path / "a.csv", tmp_path / "out.csv", column="")
+    assert (read(tmp_path / "out.csv")[1][: len(first)], result.ok, result.failed) == (first, count, 0)
+
+
+async def test_a_failed_rerun_leaves_a_workbook_whole_and_a_long_id_stays_exact(tmp_path):
+    source, out = tmp_path / "a.jsonl", tmp_path / "out.xlsx"
+    source.write_text(json.dumps({"id": 1234567890123456789, "message": f"key {SECRET}"}))
+    await label(source, out, fake := FakeBackend(by_word))
+    with pytest.raises(Down):
+        await label(source, out, lambda _: Down("gone"), hint="Look again")
+    assert openpyxl.load_workbook(out).active["A2"].value == "1234567890123456789"
+    assert SECRET not in fake.asked[0].prompt
+
+
 async def test_a_bad_row_fails_alone(tmp_path):
     (tmp_path / "a.csv").write_text('id,message\n1,"never closed\n2,parcel\n3,\n4,a,b\n5,odd\n6,card\n')
     result = await label(tmp_path / "a.csv", tmp_path / "out.csv", lambda a: "?" if "odd" in a.prompt else by_word(a))

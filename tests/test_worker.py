@@ -83,7 +83,7 @@ async def test_failing_tests_give_a_draft_that_says_so(run, github):
     (pull,) = github.pulls
     assert done.draft and pull["title"].startswith("WIP: ") and "The tests do not pass" in pull["body"]
     assert "left out" in pull["body"] and "only a test" in github.seen[-1].body["body"]
-    assert TOKEN not in everything_sent(run.model)
+    assert TOKEN not in everything_sent(run.model) and (await run()).draft
 
 
 async def test_three_questions_and_then_best_judgement(run, serve):

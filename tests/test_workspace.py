@@ -74,6 +74,8 @@ async def test_the_three_read_tools(told, work):
     (work / "long.txt").write_text("".join(f"row {n}\n" for n in range(2000)))
     assert "3 file(s):\na.txt\nlong.txt\nsub/b.txt" in await told(turn(list_files={}))
     assert "sub/b.txt:1: two" in await told(turn(search_text={"query": "TWO"}))
+    (work / "wide.txt").write_text("a" * 100_000)
+    assert "96,000 more characters" in await told(turn(read_file={"path": "wide.txt"}))
     assert "There are more" in await told(turn(search_text={"query": "row"}))
     assert "read from start_line" in await told(turn(read_file={"path": "long.txt"}))
     assert "<data>row 1999\n</data>" in await told(turn(read_file={"path": "long.txt", "start_line": 2000}))

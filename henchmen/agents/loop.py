@@ -2,6 +2,7 @@
 
 import inspect
 import traceback
+from collections import Counter
 from collections.abc import Sequence
 
 import msgspec
@@ -51,13 +52,13 @@ async def carry_out(run: Run) -> None:
 
 async def _take_turns(run: Run) -> str:
     brief, usage, turns = run.brief, run.usage, Turns(run)
-    seen: set[tuple[str, str]] = set()
+    seen: Counter[tuple[str, str]] = Counter()
     circling = False
     while usage.turns < brief.budget.turns:
-        must_finish = brief.careful and (circling or 0 < usage.turns == brief.budget.turns - 1)
+        run.pressed = brief.careful and (circling or 0 < usage.turns == brief.budget.turns - 1)
         may_finish = not (brief.careful and len(run.messages) == 1 and brief.budget.turns > 1)
         try:
-            thought, steps = await turns.take(await _within_budget(run, turns), may_finish, must_finish)
+            thought, steps = await turns.take(await _within_budget(run, turns), may_finish, run.pressed)
         except InputTooLong as error:
             raise Stop("context_exceeded", f"the conversation no longer fits the model: {error.message}") from None
         except OutputCut as error:
@@ -82,8 +83,10 @@ async def _take_turns(run: Run) -> str:
             return answer
         if run.errors_in_a_row >= brief.budget.errors_in_a_row:
             raise Stop("too_many_errors", f"{run.errors_in_a_row} tool calls in a row were refused")
-        circling = seen.issuperset(calls)
-        seen = {*(seen if all(step.tool.reads_only for step in work) else ()), *calls}
+        if not all(step.tool.reads_only for step in work):
+            seen = Counter({call: seen[call] for call in calls})
+        seen.update(calls)
+        circling = all(seen[call] > brief.repeats for call in calls)
         await run.save()
     raise Stop("max_turns", f"it gave no answer in {brief.budget.turns} turns")
 

@@ -70,6 +70,7 @@ class Brief:
     parse_retries: int = 2
     parallel: bool = False
     careful: bool = False  # for small models: one call a turn, a look before an answer, and no going in circles
+    repeats: int = 1  # how often a careful agent may make a call again, with nothing changed, before it must end
     effort: str | None = None
     temperature: float | None = None
     reducer: Reducer | None = None
@@ -118,6 +119,7 @@ class Run:
     messages: list[Message] = field(default_factory=list)  # with those of the session's earlier runs
 
     id: str = field(default_factory=lambda: secrets.token_hex(8), init=False)
+    pressed: bool = field(default=False, init=False)  # whether its last turn could only end it
     errors_in_a_row: int = field(default=0, init=False)
     usage: Usage = field(default_factory=Usage, init=False)
     status: Status | None = field(default=None, init=False)

@@ -19,7 +19,9 @@ def claims_in(text: str) -> Iterator[tuple[int, str]]:
         skip = marker.end() if marker else 0
         claim = " ".join(sentence[skip:].split())
         is_stated = claim.endswith((".", "!", "。")) or any(map(str.isdigit, claim))
-        worded = any(map(str.isalpha, claim)) and count_words(claim) >= (2 if is_stated else 5)
-        if worded and not claim.endswith(("?", ":", "？")):
+        worded = any(map(str.isalpha, claim)) and count_words(claim) >= (
+            2 if is_stated or (marker and marker[0].strip()) else 5
+        )
+        if worded and not claim.endswith(("?", "？")) and (is_stated or not claim.endswith(":")):
             yield at + skip, claim
         at += len(sentence)

@@ -113,6 +113,14 @@ def mask_secrets(text: str) -> str:
     return mask_between(text, 0, len(text))
 
 
+def starred(text: str) -> str:
+    """Masked at the same length, so that places in it still hold."""
+    letters = list(text)
+    for start, end, _ in find_secrets(text):
+        letters[start:end] = re.sub(r"[^\n]", "*", text[start:end])
+    return "".join(letters)
+
+
 def mask_between(text: str, start: int, end: int) -> str:
     """A part of the text, masked even where a secret, or the name that gives it away, lies partly outside."""
     offset = max(start - _REACH_CHARS, 0)

@@ -76,6 +76,10 @@ async def _chat(agent: WorkspaceAgent, options: Namespace) -> int:
 
 async def _task(agent: WorkspaceAgent, options: Namespace, task: str) -> int:
     def observe(event: Event) -> None:
+        # Said at once, since the run may yet fail.
+        options.session = event.session
+        if event.type == "mutation.applied" and not options.events:
+            tell(f"Changed {', '.join(event.data['files'])}. To undo: henchmen agent undo {event.data['change']}")
         if options.events:
             tell(json.dumps({key: value for key, value in event.to_dict().items() if key != "detail"}))
         elif event.type == "tool.completed":
@@ -84,14 +88,13 @@ async def _task(agent: WorkspaceAgent, options: Namespace, task: str) -> int:
 
     flags = {"read_only": options.read_only, "dry_run": options.dry_run, "sensitive": not options.no_sensitive}
     outcome = await agent.run(task, session=options.session, event_handler=observe, **flags)
-    options.session = outcome.session_id
     if options.json:
         say(msgspec.json.encode(outcome).decode())
     else:
         say("\n".join(filter(None, (*outcome.previews, outcome.response))))
     if not (options.events or options.json):
         # The model may claim a change that was never made, so what was is said here.
-        made = [f"To undo: henchmen agent undo {name}" for name in outcome.changes] or ["No file was changed."]
+        made = [f"{len(outcome.changes)} change(s) applied." if outcome.changes else "No file was changed."]
         stopped = [f"Stopped ({outcome.status}): {outcome.error}."] * (outcome.status != "completed")
         tell("\n".join((*stopped, *made, f"Session {outcome.session_id}, receipt {outcome.receipt_hash}")))
     return int(outcome.status != "completed")

@@ -6,7 +6,6 @@ import json
 import re
 import tempfile
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 from henchmen.config.errors import BadInput
@@ -50,18 +49,21 @@ class SheetWriter:
             writer.writerows([[_defused(_flat(value)) for value in row] for row in rows])
             self._write(text.getvalue().encode())
 
-    def finish(self) -> None:
+    def finish(self, whole: bool) -> None:
+        """A workbook that is not whole is dropped, so that it replaces nothing."""
         if self._kind == ".xlsx":
             with tempfile.TemporaryFile() as packed:
                 self._book.save(packed)
                 packed.seek(0)
-                for part in iter(partial(packed.read, 1 << 20), b""):
+                while whole and (part := packed.read(1 << 20)):
                     self._write(part)
 
     def _cell(self, value: object) -> Any:
         from openpyxl.cell import WriteOnlyCell
 
-        if not isinstance(value := _flat(value), str) or not value:
+        # A cell keeps 15 digits of a number.
+        value = str(value) if isinstance(value, int) and abs(value) >= 10**15 else _flat(value)
+        if not isinstance(value, str) or not value:
             return value if value != "" else None
         text = _NOT_XML.sub(lambda found: f"\\u{ord(found[0]):04x}", value)
         cell = WriteOnlyCell(self._sheet, text if len(text) <= _MAX_CELL_CHARS else "[too long for an xlsx cell]")

@@ -17,29 +17,18 @@ _ASKS_WHY = re.compile(r"(?i)\bwhy\b|\bcause|went wrong|what (?:failed|broke)")
 _STAMP = re.compile(r"^[\s\[]*(?:[\d-]+[T ])?\d\d:\d\d:[\d.,]+Z?\]?")
 _CAUSE = re.compile(
     r"""[Ee]rror(?:\[\w+\]|\ [A-Z]+\d+)?: | Exception: | [Ff]atal: | FATAL | panic(?::|ked) | Segmentation\ fault
-    | [Oo]ut\ of\ memory | Killed | No\ space\ left | No\ such\ file | not\ found | undefined\ reference
+    | [Oo]ut\ of\ memory | Killed | No\ space\ left | No\ such\ file | command\ not\ found | undefined\ reference
     | Permission\ denied | Connection\ refused | E\ \ \ \S""",
     re.VERBOSE,
 )
 _EFFECT = re.compile(
     r"ERROR|ERR!|FAIL|Traceback|\[error\]|\*\*\*|(?<!\b0 )failed|timed out|exit (?:code|status):? [1-9]"
 )
-_HARMLESS = re.compile(r"(?i)warn|retrying|passed$|\.\.\. ok$|xfail|ignored|expected failure")
-_HINTS: tuple[str, ...] = (
-    "rror",
-    "RROR",
-    "xception",
-    "atal",
-    "ATAL",
-    "panic",
-    "fault",
-    "memory",
-    "Killed",
-    "No s",
-    "not found",
-)
-_HINTS += ("undefined", "denied", "refused", "E   ", "ERR!", "FAIL", "Traceback", "***", "failed", "timed out", "exit ")
-_SMALL_NUMBER = re.compile(rb"[ =](\d)\d{0,2}(?![\w.:%/-])")
+_HARMLESS = re.compile(r"(?i)^(?:(?!error:).)*\bwarn|retrying|passed$|\.\.\. ok$|xfail|ignored|expected failure")
+# Far quicker to look for than the patterns above, which cannot match without one of them.
+_HINTS = """rror RROR xception atal ATAL panic fault memory Killed space such found undefined denied refused ERR! FAIL
+    Traceback *** failed timed exit""".split()
+_SMALL_NUMBER = re.compile(rb"(?:(?:tatus|ode|xit|\x22)[ =:]+(\d{1,3})|[ =](\d)\d{0,2})(?![\w.:%/-])")
 
 
 def shape(line: bytes) -> bytes:
@@ -67,7 +56,7 @@ def unfolded(document: Document, wanted: Sequence[bytes]) -> tuple[list[tuple[in
         seen[kind] += 1
         keep = min(seen[kind], totals[kind] - seen[kind] + 1) <= KEPT_AT_EACH_END or bool(asked and asked.search(line))
         if totals[kind] > 2 * KEPT_AT_EACH_END and len(known := variants.setdefault(kind, set())) < KEPT_VARIANTS:
-            codes = b"".join(_SMALL_NUMBER.findall(line))
+            codes = b" ".join(map(b"".join, _SMALL_NUMBER.findall(line)))
             keep = keep or codes not in known
             known.add(codes)
         end = min(at + (len(line) if line.isascii() else len(line.decode())) + 1, len(text))
@@ -93,7 +82,7 @@ def stated_cause(question: str, document: Document, quote: str) -> str | None:
 def alarm(text: str) -> float:
     """1 if a line names the cause of a failure, and less if it only reports one."""
     level = 0.0
-    if any(hint in text for hint in _HINTS):
+    if "E   " in text or any(hint in text for hint in _HINTS):
         for line in text.split("\n"):
             found = 1.0 if _CAUSE.search(line) else 0.5 if _EFFECT.search(line) else 0.0
             level = max(level, found / 4 if found and _HARMLESS.search(line) else found)

@@ -71,7 +71,7 @@ async def read_corpus(source: str, machine: Machine, piped: Path | None = None, 
     if await is_on_disk(source):
         return await trio.to_thread.run_sync(_read_files, source, machine, piped, without)
     if "://" not in source and (found := _RANGE.fullmatch(source)):
-        return await _read_range(found["folder"] or ".", found["range"], machine)
+        return await _read_range(found["folder"] or ".", found["range"], machine, without)
     from henchmen.sources.web import fetch
 
     page = await fetch(source)
@@ -110,7 +110,7 @@ def _read_files(source: str, machine: Machine, piped: Path | None, without: Path
     return corpus
 
 
-async def _read_range(folder: str, span: str, machine: Machine) -> Corpus:
+async def _read_range(folder: str, span: str, machine: Machine, without: Path | None) -> Corpus:
     """Each commit's message, and the lines that it adds."""
     from henchmen.sources import diffs
     from henchmen.sources.files import is_credential_store
@@ -129,7 +129,7 @@ async def _read_range(folder: str, span: str, machine: Machine) -> Corpus:
                 corpus.skipped["is a store of credentials"].append(file.path)
             elif file.unreadable:
                 corpus.skipped[f"is {file.unreadable}"].append(file.path)
-            else:
+            elif repository.folder / file.path != without:
                 yield from (
                     Document.of(f"{file.commit[:10]}:{file.path}", run, len(raw)) for run in _runs(file.added())
                 )

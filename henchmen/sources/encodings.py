@@ -18,5 +18,9 @@ def encoding_of(file: Path) -> str:
             sample += b"".join(line for line in lines if not line.isascii())
             if len(sample) > _SAMPLE_BYTES:
                 break
+    # A line cut in the middle of a character does not make a file any less UTF-8.
+    read = sample.decode(errors="ignore")
+    if len(read.encode()) - len(read) > 4 * (len(sample) - len(read.encode())):
+        return "utf-8-sig"
     found = sample and chardet.detect(sample, include_encodings=_CANDIDATES)["encoding"]
     return str(found or "utf-8").lower()

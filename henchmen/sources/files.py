@@ -12,7 +12,7 @@ _STORES = re.compile(
     | /(?: [._]netrc | \.git-credentials | \.npmrc | \.pypirc | \.pgpass | \.my\.cnf | \.htpasswd | \.vault-token
          | \.docker/config\.json | \.?credentials(?:\.(?:json|toml|ya?ml))? | \.codex/auth\.json | huggingface/token
          | id_(?:rsa|dsa|ecdsa|ed25519)(?:_sk)? | logins\.json | login\ data | \.envrc
-         | \.env(?:\.(?!example$|sample$|template$)[^/]+)?
+         | \.env(?:[._-](?!example$|sample$|template$)[^/]+)?
          | [^/]+\.(?:env|pem|key|p12|pfx|jks|keystore|kdbx|ppk|tfstate) )$
     | ^/(?: proc/ | (?:private/)?etc/(?:g?shadow|master\.passwd|ssl/private/) )""",
     re.VERBOSE,

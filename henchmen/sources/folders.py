@@ -1,6 +1,7 @@
 """The files in a folder or under a glob, less those that git would ignore. Blocking."""
 
 import os
+import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path, PureWindowsPath
@@ -73,4 +74,13 @@ class _Ignoring:
     def _read_rules(self, folder: Path) -> GitIgnoreSpec | None:
         files = [file for file in (folder / ".git/info/exclude", folder / ".gitignore") if file.is_file()]
         lines = [line for file in files for line in file.read_text("utf-8-sig", "replace").splitlines()]
-        return GitIgnoreSpec.from_lines(lines) if lines else None
+        return GitIgnoreSpec.from_lines(filter(_is_rule, lines)) if lines else None
+
+
+def _is_rule(line: str) -> bool:
+    """Git passes over a line that it cannot read."""
+    try:
+        GitIgnoreSpec.from_lines([line])
+    except (ValueError, re.error):
+        return False
+    return True

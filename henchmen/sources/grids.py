@@ -27,13 +27,20 @@ def delimited_rows(lines: Iterable[str], delimiter: str) -> Iterator[Cells]:
     while True:
         try:
             for cells in csv.reader(feed(), delimiter=delimiter, strict=True, skipinitialspace=True):
+                # TSV seldom has quotes of its own, so two stray ones must not join the rows between them.
+                if (
+                    delimiter == "\t"
+                    and len(taken) > 1
+                    and {line.count("\t") for line in taken} == {max(len(cells) - 1, 1)}
+                ):
+                    raise csv.Error
                 yield number, cells, ""
                 number += len(taken)
                 taken.clear()
             return
         except csv.Error:
             problem = f"a quote in it is stray or not closed, or a cell has over {csv.field_size_limit():,} characters"
-            yield number, taken[0].rstrip("\r\n").split(delimiter), problem
+            yield number, taken[0].rstrip("\r\n").split(delimiter), problem * (delimiter != "\t")
             number += 1
             again.extendleft(reversed(taken[1:]))
             taken.clear()

@@ -6,7 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -35,6 +35,7 @@ class Table:
     columns: list[str]
     rows: Callable[[], Generator[Row, None, None]]
     encoding: str | None = None  # if it was guessed to be a legacy one
+    header_line: int | None = None  # if rows above it were taken for a title
 
 
 def folder_table(names: Sequence[str], read: Callable[[str], Document]) -> Table:
@@ -70,9 +71,9 @@ def open_table(file: Path, name: str, column: str, *, sheet: str = "", encoding:
             table = _from_objects(name, column, lines)
         else:
             grids = {mark: partial(_delimited, lines, mark) for mark in ",;\t|"}
-            mark = max(grids, key=lambda mark: _fit(_start(grids[mark]), column))
+            mark = max(grids, key=lambda mark: _fit(_start(grids[mark]), column, mark))
             table = _from_grid(name, column, grids[mark], mark)
-        return Table(table.columns, table.rows, None if encoding or chosen.startswith("utf") else chosen)
+        return replace(table, encoding=None if encoding or chosen.startswith("utf") else chosen)
 
 
 def find_column(columns: Sequence[str], wanted: str) -> list[int]:
@@ -82,7 +83,6 @@ def find_column(columns: Sequence[str], wanted: str) -> list[int]:
 
 
 def _plain(header: str) -> str:
-
     return " ".join(unicodedata.normalize("NFKC", header).casefold().replace("_", " ").split())
 
 
@@ -107,19 +107,26 @@ def _start(grid: Callable[[], Generator[Cells, None, None]]) -> list[Cells]:
 
 def _header(start: list[Cells], column: str) -> Cells | None:
     """A title has fewer cells than the table under it, even if it is the column's name."""
-    usual = max(Counter(_filled(cells) for _, cells, _ in start).items(), key=lambda each: each[::-1], default=(0, 0))[
-        0
-    ]
-    wide = [row for row in start if _filled(row[1]) >= min(usual, max(2, usual - 1))]
-    return next((row for row in (*wide, *start) if not column or find_column(row[1], column)), None)
+    if column:
+        named = [row for row in start if find_column(row[1], column)]
+        is_title = named and _filled(named[0][1]) == 1 and named[0][1][0].strip()
+        return next((row for row in named if not is_title or _filled(row[1]) > 1), named[0] if named else None)
+    widths = Counter(_filled(cells) for _, cells, _ in start)
+    usual = max(widths, key=lambda width: (widths[width], width), default=0)
+    # An index column has no name.
+    at = next((at for at, row in enumerate(start) if _filled(row[1]) + (not row[1][0].strip()) >= usual), 0)
+    # Rows of no one width are a single column's, with commas in them.
+    alike = sum(len(cells) == len(start[at][1]) for _, cells, _ in start[at:])
+    single = start and len(start[0][1]) == 1 and alike < 0.8 * len(start[at:])
+    return start[0 if single else at] if start else None
 
 
-def _fit(start: list[Cells], column: str) -> tuple[bool, int]:
-    """How well a delimiter explains the first rows."""
+def _fit(start: list[Cells], column: str, mark: str) -> tuple[bool, int, bool]:
+    """How well a delimiter explains the first rows. Commas also stand in titles and numbers, so they lose a tie."""
     header = _header(start, column)
     if header is None or len(header[1]) == 1:
-        return header is not None, 0
-    return True, sum(len(cells) == len(header[1]) and not problem for _, cells, problem in start)
+        return header is not None, 0, mark == ","
+    return True, sum(len(cells) == len(header[1]) and not problem for _, cells, problem in start), mark != ","
 
 
 def _pick_sheet(file: Path, name: str, column: str, sheet: str) -> Callable[[], Generator[Cells, None, None]]:
@@ -160,7 +167,7 @@ def _from_grid(name: str, column: str, grid: Callable[[], Generator[Cells, None,
                         cells[width - 1 :] = [(mark if width > 1 else f"{mark} ").join(cells[width - 1 :])]
                     yield make(number, (cells + [""] * width)[:width], problem)
 
-    return Table(columns, rows)
+    return Table(columns, rows, header_line=header[0] if header != start[0] else None)
 
 
 def _from_objects(name: str, column: str, lines: Callable[[], Generator[str, None, None]]) -> Table:

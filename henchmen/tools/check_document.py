@@ -48,14 +48,16 @@ class DocumentCheck(Result, kw_only=True):
 
 async def run(errand: Errand, given: CheckDocumentArguments) -> DocumentCheck:
     from henchmen.checks.claims import claims_in
+    from henchmen.checks.secrets import starred
     from henchmen.search.index import Index, best_within
     from henchmen.sources.corpus import read_corpus
     from henchmen.sources.files import permitted
     from henchmen.tools.call import in_thread
     from henchmen.tools.errand import STOPS
 
+    errand.by_reference = True
     document = await errand.document(given.path)
-    claims = await in_thread(lambda: list(claims_in(document.text)))
+    claims = await in_thread(lambda: list(claims_in(document.text if given.unmask else starred(document.text))))
     if not 0 < len(claims) <= MAX_CLAIMS:
         raise BadInput(f"{given.path} has {len(claims):,} claims, and must have 1 to {MAX_CLAIMS:,}")
     # A document in the folder that it is checked against would support itself.
@@ -64,7 +66,7 @@ async def run(errand: Errand, given: CheckDocumentArguments) -> DocumentCheck:
     corpus.skipped.update({"is an image in the document": list(document.gaps)} if document.gaps else {})
     index = await in_thread(Index, corpus.documents, document.text)
 
-    texts = [await errand.private(claim) for _, claim in claims]
+    texts = [claim for _, claim in claims]
     evidence: dict[str, list[Quote]] = {}
     for done, claim in enumerate(texts):
         errand.tell("Finding evidence", done, len(texts))

@@ -153,7 +153,7 @@ class _Labelling:
         async def work(call: Call, text: str) -> classify.Classification:
             labels = list(offered[text])
             meanings = {label: means for label, means in (given.descriptions or {}).items() if label in labels}
-            question = classify.ClassifyArguments(text, labels, given.hint, meanings)
+            question = classify.ClassifyArguments(await self._errand.private(text), labels, given.hint, meanings)
             return await classify.run(call, question, shortlisted=len(labels) < len(self._labels))
 
         question = [self._labels, given.hint, given.descriptions, len(choices[0]) if choices else 0]

@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from henchmen.tools.errand import Errand
 
 _SECRETS_FILE = re.compile(
-    r"(?i)(?:^|[._-])(?:secrets?|credentials?|passwords?)(?:\.(?:json|toml|ya?ml|ini|txt|cfg|conf))?$"
+    r"(?i)(?:^|[._ -])(?:secrets?|credentials?|passwords?)"
+    r"(?:(?:[._ -].*)?\.(?:json|toml|ya?ml|ini|txt|cfg|conf|csv|tsv|xlsx|xml|properties))?$"
 )
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, replace
@@ -92,7 +93,10 @@ def _output_path(errand: Errand, given: TableArguments, verb: str) -> Path:
         if given.source == STDIN or not source.exists():
             raise BadInput(f"{given.source} is not a file or folder, so `out` must name the file to write")
         suffix = source.suffix.lower() if source.suffix.lower() in FORMATS else ".csv"
-        out = str(source.with_name(f"{source.stem}.{verb}{suffix}"))
+        # Two sources must not come to one name.
+        stem = source.stem if source.is_file() and source.suffix == suffix else source.name
+        sheet = re.sub(r"[^\w -]", "_", given.sheet)
+        out = str(source.with_name(".".join(filter(None, (stem, sheet, verb))) + suffix))
     if (path := permitted(out, errand.machine)).suffix.lower() not in FORMATS:
         raise BadInput(f"out must end in one of {', '.join(FORMATS)}")
     return path
@@ -178,7 +182,8 @@ class TableJob:
                     size = min(2 * size, window)
         finally:
             with trio.CancelScope(shield=True):
-                await trio.to_thread.run_sync(writer.finish)
+                await trio.to_thread.run_sync(writer.finish, result.rows == self.count)
+        result.header_line = self._table.header_line
         result.reused, result.encoding = self._reused or None, self._table.encoding
         return result
 

@@ -39,6 +39,7 @@ class TableResult(Result, kw_only=True):
     cascade: dict[str, Any] | None = None
     reused: int | None = None
     encoding: str | None = None
+    header_line: int | None = None
 
     def alarm(self) -> Literal["incomplete"] | None:
         return "incomplete" if self.failed else None
@@ -49,6 +50,7 @@ def show(result: TableResult) -> str:
     for counts in (result.labels, result.answered_by):
         lines += [", ".join(f"{name} {count:,}" for name, count in counts.items())] if counts else []
     lines += filter(None, (result.note, result.encoding and f"The source was read as {result.encoding}."))
+    lines += [f"The header was taken to be on line {result.header_line}."] * bool(result.header_line)
     for row in result.flagged:
         lines.append(f"{row.where}: " + (row.error["message"] if row.error else f"{row.doubt}: {row.text}"))
     return "\n".join(lines)

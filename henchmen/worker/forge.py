@@ -68,6 +68,8 @@ class Pull(Struct):
     number: int
     html_url: str
     head: _Head
+    title: str = ""
+    draft: bool = False
 
 
 class _Refused(BackendError):

@@ -79,7 +79,8 @@ async def _deliver(desk: Desk, job: Assignment, forge: Forge, reporter: Reporter
         words_of(job.test_command)
     repo = await forge.repo()
     if pull := await forge.earlier_pull(repo):
-        return Delivery(status="exists", pr_number=pull.number, pr_url=pull.html_url, branch=pull.head.ref)
+        draft = pull.draft or pull.title.startswith("WIP: ")
+        return Delivery(status="exists", pr_number=pull.number, pr_url=pull.html_url, branch=pull.head.ref, draft=draft)
     private = job.sensitive or not repo.is_public
     coder.check_privacy(model := await desk.model(job.model or desk.settings.agent.model, sensitive=private), private)
     issue, comments = await forge.issue()
@@ -155,7 +156,7 @@ async def _review(done: coder.Work, forge: Forge, pull: Pull) -> str:
 
 def _usual_tests(work: Path) -> str | None:
     """Blocking."""
-    if any(any(work.glob(pattern)) for pattern in ("test_*.py", "test*/**/test_*.py")):
+    if any(any(work.rglob(pattern)) for pattern in ("test_*.py", "*_test.py")):
         return "python -m pytest -q"
     with suppress(BadInput, ValueError, KeyError, TypeError, RecursionError):
         if (

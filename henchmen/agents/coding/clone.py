@@ -8,7 +8,7 @@ import os
 import secrets
 import shutil
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,6 +24,7 @@ FETCH_S = 900.0
 # Files keep their bytes, whatever the repository's attributes say, and no filter is looked for.
 _ATTRIBUTES = "* -text -filter -ident -working-tree-encoding !diff\n"
 _LITTER = "__pycache__/\n.pytest_cache/\n.mypy_cache/\n.ruff_cache/\n.hypothesis/\n.coverage\n"
+_LISTED = "--pathspec-from-file=-", "--pathspec-file-nul"
 _ALONE = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_LITERAL_PATHSPECS": "1", "GIT_TERMINAL_PROMPT": "0"}
 _WHO = {
     f"GIT_{role}_{part}": value
@@ -76,24 +77,34 @@ class Clone:
         await trio.to_thread.run_sync(shutil.copytree, self._git_dir, self.folder / "git")
         self._git_dir = self.folder / "git"
 
-    async def take_patch(self, may_change: Callable[[str], bool] = lambda _: True) -> Patch:
-        """Afterwards `work` holds the base and the patch, and nothing else, so tests that pass there pass with it."""
+    async def take_patch(
+        self, may_change: Callable[[str], bool] = lambda _: True, wanted: Collection[str] = ()
+    ) -> Patch:
+        """Afterwards `work` holds the base and the patch, and nothing else, so tests that pass there pass with it.
+
+        A new file that an ignore rule matches is litter, unless it is `wanted`.
+        """
+        entries = (entry.partition("\t") for entry in names_in(await self.git("ls-files", "--stage", "-z")))
+        submodules = [name for facts, _, name in entries if facts.startswith("160000")]
         try:
             await trio.to_thread.run_sync(_remove_inner_repositories, self.work)
+            emptied = await trio.to_thread.run_sync(_empty, self.work, submodules)
         except (OSError, RecursionError) as cause:
             raise BadConfig(f"{self.work} cannot be read safely, so no patch was made: {cause}") from None
         await self.git("add", "--all")
+        if ignored := set(names_in(await self.git("ls-files", "--others", "-z"))).intersection(wanted):
+            await self.git("add", "--force", *_LISTED, stdin=b"\0".join(map(os.fsencode, ignored)))
         changed = names_in(await self.git("diff", "--cached", "--name-only", "--no-renames", "-z"))
         if reverted := [name for name in changed if not may_change(name)]:
             listed = b"\0".join(map(os.fsencode, reverted))
-            await self.git("reset", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul", stdin=listed)
+            await self.git("reset", "--quiet", *_LISTED, stdin=listed)
         await self.git("clean", "-fdxq")
         await self.git("checkout-index", "--all", "--force")
         plain = "diff", "--cached", "-M", "--no-ext-diff", "--no-textconv"
         data = await self.git(*plain, "--binary")
         await trio.Path(self.folder / "changes.patch").write_bytes(data)
         stat = (await self.git(*plain, "--stat=100,80,40")).decode(errors="replace").rstrip()
-        return Patch(data, stat, [name.encode(errors="replace").decode() for name in reverted])
+        return Patch(data, stat, [name.encode(errors="replace").decode() for name in (*reverted, *emptied)])
 
     async def commits_made(self) -> int:
         """From the agent's own reflog, which is read as a plain file."""
@@ -130,6 +141,16 @@ def _copy(origin: Path, work: Path, names: Sequence[str]) -> None:
         if (source.is_symlink() or source.is_file()) and source.parent.resolve() == source.parent:
             (work / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(source, work / name, follow_symlinks=False)
+
+
+def _empty(work: Path, submodules: Sequence[str]) -> list[str]:
+    """No patch can hold what is written into a submodule. Returns those that had something."""
+    folders = {name: work.resolve() / name for name in submodules}
+    used = [name for name, each in folders.items() if each.resolve() == each and each.is_dir() and any(each.iterdir())]
+    for name in used:
+        shutil.rmtree(folders[name])
+        folders[name].mkdir()
+    return used
 
 
 def _raise(error: OSError) -> None:

@@ -30,7 +30,7 @@ MAX_ERRORS_IN_A_ROW = 3
 LISTED_FILES = 40
 BYTES_PER_TOKEN = 2  # on the safe side, for code
 TEST_FILES = (
-    *("tests/", "test/", "__tests__/", "spec/", "test_*", "*_test.*", "*.test.*", "*.spec.*"),
+    *("tests/", "test/", "__tests__/", "spec/", "test_*", "test.*", "tests.*", "*_test.*", "*.test.*", "*.spec.*"),
     *("conftest.py", "pytest.ini", ".pytest.ini", "tox.ini"),
 )
 _STATUSES: dict[str | None, CodingStatus] = {
@@ -102,9 +102,10 @@ async def work_on(desk: Desk, clone: Clone, order: Order) -> Work:
     notes += [
         f"The skill {each.name} may help." for each in skills.values() if each.fits(order.task, names, order.labels)
     ]
+    toolbox = Toolbox(folder, bench, skills, may_change, order.test_command, order.ask)
     brief = Brief(
         model=order.model,
-        tools=Toolbox(folder, bench, skills, may_change, order.test_command, order.ask).tools(),
+        tools=toolbox.tools(),
         ends_with="task_complete",
         instructions=_INSTRUCTIONS,
         examples=_example(),
@@ -119,6 +120,7 @@ async def work_on(desk: Desk, clone: Clone, order: Order) -> Work:
         tool_calls=agent.tool_calls,
         structured_output=agent.structured_output,
         careful=True,
+        repeats=2,
         temperature=agent.temperature,
         reducer=_without_old_turns,
     )
@@ -136,9 +138,12 @@ async def work_on(desk: Desk, clone: Clone, order: Order) -> Work:
         await carry_out(run)
     except MinionError as error:
         run.error = str(error)
-    patch = await clone.take_patch(may_change)
+    patch = await clone.take_patch(may_change, toolbox.written)
     tests = await bench.test(order.test_command) if order.test_command else None
-    return Work(status=_STATUSES.get(run.status, "error"), run=run, patch=patch, tests=tests)
+    status = _STATUSES.get(run.status, "error")
+    if status == "completed" and run.pressed:
+        status, run.error = "turn_limit", "it was made to end, at its last turn or for repeating itself"
+    return Work(status=status, run=run, patch=patch, tests=tests)
 
 
 def _rule(order: Order) -> Callable[[str], bool]:

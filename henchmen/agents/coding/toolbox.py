@@ -41,6 +41,7 @@ class Toolbox:
     ) -> None:
         self._folder, self._bench, self._skills = folder, bench, skills
         self._may_change, self._test_command, self._ask = may_change, test_command, ask
+        self.written: set[str] = set()
         self._questions = self._rejections = 0
 
     def tools(self) -> list[AgentTool]:
@@ -137,4 +138,5 @@ class Toolbox:
             file.write_bytes(data)
         except OSError as cause:
             raise Refusal(f"{name} cannot be written: {cause.strerror}.") from None
+        self.written.add(name)
         return f"Done: {name} changed."

@@ -109,7 +109,10 @@ class Folder:
         if not 1 <= first <= min(len(lines), len(lines) if last is None else last):
             raise Refusal(f"start_line must be from 1 to {len(lines)}, and not after the last line asked for.")
         for number, line in enumerate(lines[first - 1 : last], first):
-            if page and (size := size + len(line) + 1) > PAGE_CHARS:
+            size += len(line) + 1
+            if not page and len(line) > PAGE_CHARS:
+                line = f"{line[:PAGE_CHARS]}\n({len(line) - PAGE_CHARS:,} more characters follow: search to see them.)"
+            elif page and size > PAGE_CHARS:
                 return "\n".join((*page, f"(More follows: read from start_line {number}.)"))
             page.append(line)
         return "\n".join(page)

@@ -23,7 +23,9 @@ class Text:
 
     @classmethod
     def of(cls, name: str, file: Path, data: bytes) -> "Text":
-        encoding = next((codec for mark, codec in _MARKS.items() if data.startswith(mark)), None) or encoding_of(file)
+        encoding = next((codec for mark, codec in _MARKS.items() if data.startswith(mark)), None) or encoding_of(
+            file
+        ).removesuffix("-sig")
         try:
             raw = data.decode(encoding)
             if "\0" not in raw and raw.encode(encoding) == data:

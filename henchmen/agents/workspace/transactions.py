@@ -108,7 +108,7 @@ class Transactions:
                 if not done and move in moved:
                     _stage(move, move.source)
                     _swap(move, move.source)
-                with suppress(FileNotFoundError, NotADirectoryError):
+                if os.path.lexists(move.draft):  # on a read-only disk, even unlinking nothing fails
                     move.draft.unlink()
             for folder in sorted(
                 {each for move in moves for each in move.file.parents[: move.new_folders]}, reverse=True
