@@ -46,10 +46,10 @@ TEMPLATE """{{ range \$i, \$_ := .Messages }}<|im_start|>{{ if eq .Role "tool" }
 {{ if eq .Role "tool" }}<tool_response>{{ .Content }}</tool_response>{{ else }}{{ .Content }}{{ end }}
 {{- if and \$.Tools (eq .Role "system") }}
 You are an expert in composing functions. Make function calls to do what the user asks. You have access to these tools:
-<tools>[{{ range \$n, \$tool := \$.Tools }}{{ if \$n }}, {{ end }}{{ \$tool }}{{ end }}]</tools>
+<tools>[{{ range \$n, \$tool := \$.Tools }}{{ if \$n }}, {{ end }}{{ json \$tool }}{{ end }}]</tools>
 A call must be in this format, with no other text. Once the results answer the question, reply in plain words.
 <tool_call>[{"name": "function name", "arguments": {"argument": "value"}}]</tool_call>{{ end }}
-{{- if .ToolCalls }}<tool_call>[{{ range .ToolCalls }}{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}{{ end }}]</tool_call>{{ end }}
+{{- if .ToolCalls }}<tool_call>[{{ range .ToolCalls }}{"name": "{{ .Function.Name }}", "arguments": {{ json .Function.Arguments }}}{{ end }}]</tool_call>{{ end }}
 {{- if gt (len (slice \$.Messages \$i)) 1 }}<|im_end|>
 {{ else if ne .Role "assistant" }}<|im_end|>
 <|im_start|>assistant

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from henchmen.tools.errand import Errand
 
 MIN_CLOSENESS = 0.42  # below this, nothing in the source is about the question
+ANSWER_CLOSENESS = 0.5  # below this, a small model would pick out words that answer something else
 MAX_THOROUGH_CHARS = 1_000_000
 MAX_ANSWER_TOKENS = 80
 _SKIPPED_SHOWN = 3
@@ -113,6 +114,9 @@ async def run(errand: Errand, given: LookupArguments) -> Lookup:
     quotes = await in_thread(lambda: [Quote(piece.shown(given.unmask), piece.where) for piece in pieces])
     if cause := stated_cause(given.question, pieces[0].document, quotes[0].text):
         return Lookup(found=True, answer=cause, quotes=quotes, searched=extent)
+    if not among and ranking.closeness < ANSWER_CLOSENESS:
+        reason = "the nearest passages are only loosely about the question"
+        return Lookup(found=False, answer=None, quotes=quotes, searched=extent, reason=reason)
     text = "\n".join(quote.text for quote in quotes)
     extent.read_by_model = extent.read_by_model or len(text)
     result = Lookup(found=False, answer=None, quotes=quotes, searched=extent)
