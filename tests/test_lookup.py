@@ -100,7 +100,7 @@ async def test_an_unrelated_question_is_not_found_without_a_model(folder):
     write(folder, {"a.txt": FACT})
     result = await lookup("a.txt", "Who painted the ceiling?", lambda _: 1 / 0)
     assert (result.found, result.quotes, result.searched.read_by_model) == (False, [], 0)
-    loose = await lookup("a.txt", "Which notice did the painter hang up in days past?", lambda _: 1 / 0)
+    loose = await lookup("a.txt", "Which notice did the old painter hang up in days past?", lambda _: 1 / 0)
     assert (loose.found, len(loose.quotes), loose.searched.read_by_model) == (False, 1, 0)
 
 
