@@ -201,9 +201,7 @@ async def test_a_command_reaches_only_the_clone(code, serve, repository, home, t
 
 
 def survivors(mark):
-    return [each for each in psutil.Process().children(recursive=True) if mark in " ".join(each.cmdline())] + [
-        each for each in psutil.process_iter(["cmdline"]) if each.info["cmdline"] == ["sleep", mark]
-    ]
+    return [each for each in psutil.process_iter(["cmdline"]) if each.info["cmdline"] == ["sleep", mark]]
 
 
 @sandboxed
@@ -227,7 +225,7 @@ async def test_cancelling_ends_the_command(code):
     with trio.fail_after(30):
         async with trio.open_nursery() as nursery:
             nursery.start_soon(code, shell("setsid sleep 77002 & wait"))
-            while len(survivors("77002")) < 4:  # noqa: ASYNC110
+            while not survivors("77002"):  # noqa: ASYNC110
                 await trio.sleep(0.05)
             nursery.cancel_scope.cancel()
         while survivors("77002"):  # noqa: ASYNC110

@@ -69,6 +69,10 @@ def test_an_issue_becomes_a_pull_request_whose_tests_pass(gitea, serve, reposito
     api.post("/user/repos", json={"name": "shop", "private": True, "default_branch": "main"}).raise_for_status()
     repository.commit(CODE | {"test_cart.py": "import cart\n\ndef test_add():\n    assert cart.add(1, 2) == 3\n"})
     repository.git("-c", f"http.extraHeader=Authorization: token {token}", "push", f"{url}/lab/shop.git", "main")
+    for _ in range(600):  # Gitea takes in a push in the background
+        if api.get("/repos/lab/shop/pulls").is_success:
+            break
+        time.sleep(0.1)
     api.post("/repos/lab/shop/issues", json={"title": "add subtracts", "body": "1 and 2 give -1."}).raise_for_status()
     api.post("/repos/lab/shop/issues/1/comments", json={"body": "It is in cart.py."}).raise_for_status()
 
